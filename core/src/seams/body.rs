@@ -1,0 +1,69 @@
+//! A reply's body, as it comes off the wire.
+
+use std::fmt;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use bytes::Bytes;
+use futures_util::stream::{BoxStream, Stream, StreamExt};
+
+use super::TransportError;
+
+/// A reply's body as it comes off the wire, still compressed: a stream of chunks.
+///
+/// A body that has already arrived converts from its bytes, which costs no allocation.
+#[derive(Default)]
+pub struct Body {
+    first: Bytes,
+    rest: Option<BoxStream<'static, Result<Bytes, TransportError>>>,
+}
+
+impl Body {
+    /// A body that is still arriving.
+    pub fn streaming(
+        chunks: impl Stream<Item = Result<Bytes, TransportError>> + Send + 'static,
+    ) -> Self {
+        Self {
+            first: Bytes::new(),
+            rest: Some(chunks.boxed()),
+        }
+    }
+
+    /// The whole body, if nothing more is to come.
+    pub(crate) fn take_whole(&mut self) -> Option<Bytes> {
+        self.rest.is_none().then(|| std::mem::take(&mut self.first))
+    }
+}
+
+impl From<Bytes> for Body {
+    fn from(whole: Bytes) -> Self {
+        Self {
+            first: whole,
+            rest: None,
+        }
+    }
+}
+
+impl Stream for Body {
+    type Item = Result<Bytes, TransportError>;
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        if !self.first.is_empty() {
+            return Poll::Ready(Some(Ok(std::mem::take(&mut self.first))));
+        }
+        let next = self
+            .rest
+            .as_mut()
+            .map_or(Poll::Ready(None), |rest| rest.poll_next_unpin(cx));
+        if let Poll::Ready(None) = next {
+            self.rest = None;
+        }
+        next
+    }
+}
+
+impl fmt::Debug for Body {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Body").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,104 @@
+//! The settings of the wire, which every transport takes when it is built.
+
+use std::fmt;
+use std::time::Duration;
+
+use crate::values::redact;
+
+/// The settings of the wire, which every transport takes when it is built.
+///
+/// ```
+/// use std::time::Duration;
+/// use reqflow_core::{Proxy, TransportConfig};
+///
+/// let mut config = TransportConfig::default();
+/// config.connect_timeout = Duration::from_secs(3);
+/// config.proxy = Proxy::None;
+/// ```
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct TransportConfig {
+    /// How long opening a connection may take, lookup and handshakes included. Default: 10 s.
+    pub connect_timeout: Duration,
+    /// The most sockets open at once, idle ones included. Default: what the process's limit on
+    /// open files leaves room for.
+    pub max_sockets: usize,
+    /// Certificates to trust besides the system's, each entry a PEM file's content.
+    pub extra_roots: Vec<Vec<u8>>,
+    /// The certificate to show to servers that ask for one.
+    pub identity: Option<Identity>,
+    /// Accepts any server certificate, which lets anyone on the path read and change the traffic.
+    pub insecure: bool,
+    /// Never speaks HTTP/2.
+    pub http1_only: bool,
+    /// Which proxy to use. Default: as the environment says.
+    pub proxy: Proxy,
+}
+
+impl Default for TransportConfig {
+    fn default() -> Self {
+        Self {
+            connect_timeout: Duration::from_secs(10),
+            max_sockets: socket_allowance(),
+            extra_roots: Vec::new(),
+            identity: None,
+            insecure: false,
+            http1_only: false,
+            proxy: Proxy::Environment,
+        }
+    }
+}
+
+/// Three quarters of the file limit. The rest is for lookups, sinks and the program's own files.
+fn socket_allowance() -> usize {
+    #[cfg(unix)]
+    if let Ok(files) = rlimit::Resource::NOFILE.get_soft() {
+        return (files.min(1 << 16) as usize * 3 / 4).max(1);
+    }
+    16_384
+}
+
+/// A client certificate and its private key.
+#[derive(Clone)]
+pub struct Identity {
+    /// The certificate, then any intermediates, as PEM.
+    pub certificate: Vec<u8>,
+    /// The private key, as PEM.
+    pub key: Vec<u8>,
+}
+
+impl fmt::Debug for Identity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Identity").finish_non_exhaustive()
+    }
+}
+
+/// Which proxy requests go through.
+#[derive(Clone)]
+pub enum Proxy {
+    /// `http_proxy`, `https_proxy`, `all_proxy` and `no_proxy`, as curl reads them.
+    Environment,
+    /// None, whatever the environment says.
+    None,
+    /// One proxy for every scheme, as with curl's `--proxy`.
+    Url {
+        /// The proxy, with `user:password@` if it needs them.
+        url: String,
+        /// The hosts to reach directly, written as in `no_proxy`. `None` reads that variable.
+        except: Option<String>,
+    },
+}
+
+impl fmt::Debug for Proxy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Environment => f.write_str("Environment"),
+            Self::None => f.write_str("None"),
+            Self::Url { url, except } => f
+                .debug_struct("Url")
+                .field("url", &redact(url))
+                .field("except", except)
+                .finish(),
+        }
+    }
+}

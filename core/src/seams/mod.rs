@@ -1,0 +1,19 @@
+//! The seams: traits through which an HTTP client, a runtime and an observer plug in.
+
+mod body;
+mod config;
+mod exchange;
+mod observer;
+mod pool;
+mod runtime;
+mod transport;
+
+pub use body::Body;
+pub use config::{Identity, Proxy, TransportConfig};
+pub use exchange::Exchange;
+pub use observer::{Attempt, Observer};
+pub use pool::BlockingPool;
+pub use runtime::{Dialer, Socket, Spawner};
+pub use transport::{Transport, TransportError};
+
+pub(crate) use pool::unblock;

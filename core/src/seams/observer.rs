@@ -1,0 +1,70 @@
+//! The seam to whatever watches the work: counters, traces, logs.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::{Method, StatusCode};
+
+use crate::values::{Error, Outcome, Request};
+
+/// Hears of every attempt and every outcome, including those that were cut off.
+///
+/// It is called on the runtime's threads, before the outcome reaches the caller, so it must be
+/// quick and must not block. If it panics, the request goes on.
+pub trait Observer: Send + Sync + 'static {
+    /// An attempt, or one hop of a redirect, has ended.
+    fn attempt(&self, _attempt: &Attempt<'_>) {}
+
+    /// A request has its outcome, which no parser has seen yet.
+    fn outcome(&self, _outcome: &Outcome) {}
+}
+
+impl<T: Observer + ?Sized> Observer for Arc<T> {
+    fn attempt(&self, attempt: &Attempt<'_>) {
+        (**self).attempt(attempt);
+    }
+
+    fn outcome(&self, outcome: &Outcome) {
+        (**self).outcome(outcome);
+    }
+}
+
+/// One exchange with a server, seen once it has ended.
+#[derive(Clone, Copy)]
+#[non_exhaustive]
+pub struct Attempt<'a> {
+    /// The request as the caller gave it.
+    pub request: &'a Request,
+    /// The method of this hop.
+    pub method: &'a Method,
+    /// The URL of this hop. Pass it through [`redact`](crate::redact) before showing it.
+    pub url: &'a str,
+    /// Which try this is, from 1. A redirect's next hop keeps the number.
+    pub number: u32,
+    /// The reply's status, if its head arrived.
+    pub status: Option<StatusCode>,
+    /// What went wrong, unless the reply was accepted or is a redirect to follow.
+    pub error: Option<&'a Error>,
+    /// Whether the server may have acted on this attempt.
+    pub may_have_run: bool,
+    /// The time from admission to the end.
+    pub duration: Duration,
+    /// The part of `duration` spent opening a connection, if it opened one.
+    pub connect: Option<Duration>,
+    /// The size of the request's body.
+    pub bytes_sent: u64,
+    /// How much of the reply's body was read, after decompression.
+    pub bytes_received: u64,
+}
+
+impl std::fmt::Debug for Attempt<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Attempt")
+            .field("request", self.request)
+            .field("number", &self.number)
+            .field("status", &self.status)
+            .field("error", &self.error)
+            .field("duration", &self.duration)
+            .finish_non_exhaustive()
+    }
+}

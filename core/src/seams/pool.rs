@@ -1,0 +1,81 @@
+//! Blocking and CPU-heavy work, on the spawner's threads.
+
+use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use async_lock::Semaphore;
+use futures_channel::oneshot;
+
+use super::Spawner;
+use crate::values::{Error, ErrorKind};
+
+/// Runs blocking or CPU-heavy functions on a [`Spawner`]'s threads, a bounded number at once.
+///
+/// Clones share the bound.
+#[derive(Clone)]
+pub struct BlockingPool {
+    spawner: Arc<dyn Spawner>,
+    permits: Arc<Semaphore>,
+    size: usize,
+}
+
+impl BlockingPool {
+    /// A pool that runs at most `size` functions at once, and at least one.
+    pub fn new(spawner: Arc<dyn Spawner>, size: usize) -> Self {
+        let size = size.max(1);
+        Self {
+            spawner,
+            permits: Arc::new(Semaphore::new(size)),
+            size,
+        }
+    }
+
+    /// How many functions run at once.
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
+    /// Waits for room, then runs `job`. It fails if `job` panics or the runtime shuts down.
+    ///
+    /// # Cancel safety
+    ///
+    /// A job that has not started when the future is dropped never runs. One that has started
+    /// runs to its end, and counts against the bound until then.
+    pub async fn run<T: Send + 'static>(
+        &self,
+        job: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T, Error> {
+        let permit = self.permits.acquire_arc().await;
+        unblock(&*self.spawner, move || {
+            let _permit = permit;
+            job()
+        })
+        .await
+    }
+}
+
+/// Runs `job` on one of the spawner's threads, unless the future is dropped first.
+pub(crate) async fn unblock<T: Send + 'static>(
+    spawner: &dyn Spawner,
+    job: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, Error> {
+    let (sender, receiver) = oneshot::channel();
+    spawner.spawn_blocking(Box::new(move || {
+        if !sender.is_canceled() {
+            let _ = sender.send(catch_unwind(AssertUnwindSafe(job)));
+        }
+    }));
+    receiver
+        .await
+        .map_err(|_| Error::new(ErrorKind::Cancelled, "the runtime shut down"))?
+        .map_err(|payload| Error::panicked("a blocking function", &*payload))
+}
+
+impl fmt::Debug for BlockingPool {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("BlockingPool")
+            .field("size", &self.size)
+            .finish_non_exhaustive()
+    }
+}

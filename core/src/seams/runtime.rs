@@ -1,0 +1,37 @@
+//! The seams to an async runtime.
+
+use std::io;
+use std::net::SocketAddr;
+use std::time::Instant;
+
+use futures_util::future::BoxFuture;
+use futures_util::io::{AsyncRead, AsyncWrite};
+
+/// All that the client needs of an async runtime: tasks, threads and a clock.
+///
+/// Every method can be called from any thread, inside the runtime or not. A runtime that has shut
+/// down drops what it is given, which is how the client learns of it.
+pub trait Spawner: Send + Sync + 'static {
+    /// Runs `task` to its end in the background.
+    fn spawn(&self, task: BoxFuture<'static, ()>);
+
+    /// Runs `job` on a thread where it may block.
+    fn spawn_blocking(&self, job: Box<dyn FnOnce() + Send>);
+
+    /// Completes once [`now`](Self::now) has reached `deadline`.
+    fn sleep_until(&self, deadline: Instant) -> BoxFuture<'static, ()>;
+
+    /// The time, which never goes back.
+    fn now(&self) -> Instant;
+}
+
+/// Opens TCP streams on a runtime, for transports that do their own HTTP.
+pub trait Dialer: Send + Sync + 'static {
+    /// Connects to `address`, with Nagle's algorithm off. Dropping the future gives up.
+    fn dial(&self, address: SocketAddr) -> BoxFuture<'static, io::Result<Box<dyn Socket>>>;
+}
+
+/// An open stream of bytes.
+pub trait Socket: AsyncRead + AsyncWrite + Send + Unpin + 'static {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin + 'static> Socket for T {}

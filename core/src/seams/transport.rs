@@ -1,0 +1,144 @@
+//! The seam to an HTTP client.
+
+use std::fmt;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+
+use super::{Body, Exchange};
+use crate::values::{BoxError, ErrorKind};
+
+/// Puts one request on the wire and brings back its reply.
+///
+/// # Contract
+///
+/// - **Exactly one exchange.** No redirect, retry, decompression or cookie, and no second send,
+///   whatever happens to the connection. The client does all that, alike for every transport.
+/// - The URI is absolute, and http or https. The transport adds `Host` unless it is set, and
+///   frames the body. It adds no other header.
+/// - A body that ends early is an error, never a short success.
+/// - Dropping the future, or the [`Body`], abandons the exchange. This is how timeouts work.
+/// - Progress goes to the [`Exchange`]. A transport that reports none is assumed to have sent.
+///
+/// # Middleware
+///
+/// A transport that wraps another can sign requests, refresh a token or keep a journal. It sees
+/// every hop, so it adds credentials only while [`Exchange::left_origin`] is false. It calls its
+/// inner transport and never the client, whose slots it could wait on for ever.
+#[async_trait]
+pub trait Transport: Send + Sync + 'static {
+    /// Sends `request`, and returns once the head of the reply is in.
+    async fn send(
+        &self,
+        request: http::Request<Bytes>,
+        exchange: &Exchange,
+    ) -> Result<http::Response<Body>, TransportError>;
+}
+
+#[async_trait]
+impl<T: Transport + ?Sized> Transport for Arc<T> {
+    async fn send(
+        &self,
+        request: http::Request<Bytes>,
+        exchange: &Exchange,
+    ) -> Result<http::Response<Body>, TransportError> {
+        (**self).send(request, exchange).await
+    }
+}
+
+/// Why an exchange failed, and what that proves.
+#[derive(Debug)]
+pub struct TransportError {
+    kind: ErrorKind,
+    source: BoxError,
+    transient: bool,
+    proof: Proof,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+enum Proof {
+    Nothing,
+    Unsent,
+    Undelivered,
+}
+
+impl TransportError {
+    /// A failure with the usual meaning of its kind. `source` must show no secrets.
+    ///
+    /// `Dns`, `Connect`, `Connection` and `Timeout` are transient; the others are not.
+    /// `Dns`, `Connect` and `InvalidRequest` prove that nothing was sent; for the others, the
+    /// progress reported to the [`Exchange`] decides.
+    pub fn new(kind: ErrorKind, source: impl Into<BoxError>) -> Self {
+        use ErrorKind::{Connect, Connection, Dns, InvalidRequest, Timeout};
+        let unsent = matches!(kind, Dns | Connect | InvalidRequest);
+        Self {
+            kind,
+            source: source.into(),
+            transient: matches!(kind, Dns | Connect | Connection | Timeout),
+            proof: if unsent {
+                Proof::Unsent
+            } else {
+                Proof::Nothing
+            },
+        }
+    }
+
+    /// A stale connection, a refused stream or a GOAWAY provably kept the request from being
+    /// processed. The client sends it again at once, a bounded number of times, using no retry.
+    pub fn undelivered(source: impl Into<BoxError>) -> Self {
+        Self {
+            proof: Proof::Undelivered,
+            ..Self::new(ErrorKind::Connection, source)
+        }
+    }
+
+    /// Trying again will not help, as when no such host exists.
+    #[must_use]
+    pub fn permanent(mut self) -> Self {
+        self.transient = false;
+        self
+    }
+
+    /// Provably, nothing of the request was written.
+    #[must_use]
+    pub fn unsent(mut self) -> Self {
+        self.proof = Proof::Unsent;
+        self
+    }
+
+    /// What sort of failure this is.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    /// Whether trying again could help.
+    pub fn is_transient(&self) -> bool {
+        self.transient
+    }
+
+    /// Whether this failure, after the progress reported, leaves open that the server acted.
+    pub fn may_have_run(&self, exchange: &Exchange) -> bool {
+        self.proof == Proof::Nothing && exchange.may_have_sent()
+    }
+
+    pub(crate) fn is_undelivered(&self) -> bool {
+        self.proof == Proof::Undelivered
+    }
+
+    pub(crate) fn into_source(self) -> BoxError {
+        self.source
+    }
+}
+
+impl fmt::Display for TransportError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.source.fmt(f)
+    }
+}
+
+impl std::error::Error for TransportError {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.source.source()
+    }
+}

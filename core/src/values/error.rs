@@ -1,0 +1,253 @@
+//! Why a request, or a batch, failed.
+
+use std::any::Any;
+use std::error::Error as StdError;
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Outcome, Request, Response, redact};
+
+/// Any error that can cross threads.
+pub type BoxError = Box<dyn StdError + Send + Sync>;
+
+/// Why a request failed.
+///
+/// Its message holds no header values, URL passwords or query values. `{}` shows the message
+/// alone and `{:#}` adds the chain of causes.
+#[derive(Clone)]
+pub struct Error(Box<Inner>);
+
+#[derive(Clone)]
+struct Inner {
+    kind: ErrorKind,
+    message: String,
+    source: Option<Arc<dyn StdError + Send + Sync>>,
+    response: Option<Response>,
+    retry_after: Option<Duration>,
+    may_have_run: bool,
+}
+
+/// The kinds of failure. Each displays as its name in `snake_case`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The request, or a setting, cannot be used as given.
+    InvalidRequest,
+    /// The host's name did not resolve.
+    Dns,
+    /// No connection could be opened.
+    Connect,
+    /// The TLS handshake failed, or the certificate is not trusted.
+    Tls,
+    /// The attempt's timeout or the request's deadline passed.
+    Timeout,
+    /// The connection broke before the reply was whole.
+    Connection,
+    /// The reply is not valid HTTP.
+    Protocol,
+    /// A redirect could not be followed.
+    Redirect,
+    /// The body is larger than the cap.
+    BodyTooLarge,
+    /// The body could not be decompressed, decoded or parsed.
+    Decode,
+    /// The server replied, and the reply is not a success.
+    Status,
+    /// The server kept pushing back for longer than the client's patience.
+    Throttled,
+    /// The host stopped answering, so the request was not sent.
+    HostDown,
+    /// A bulk endpoint failed this item, or left it out of its reply.
+    Item,
+    /// The batch was stopped or dropped, or the runtime shut down.
+    Cancelled,
+    /// The body could not be written to the request's sink.
+    Sink,
+    /// A callback or a transport panicked.
+    Panic,
+}
+
+impl Error {
+    /// An error of a request that did not run.
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self(Box::new(Inner {
+            kind,
+            message: message.into(),
+            source: None,
+            response: None,
+            retry_after: None,
+            may_have_run: false,
+        }))
+    }
+
+    /// Adds the underlying cause.
+    #[must_use]
+    pub fn with_source(mut self, source: impl Into<BoxError>) -> Self {
+        self.0.source = Some(source.into().into());
+        self
+    }
+
+    /// What sort of failure this is.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// False only if no attempt can have made the server act, so sending it again is safe.
+    pub fn may_have_run(&self) -> bool {
+        self.0.may_have_run
+    }
+
+    /// The reply, if the failure came with one.
+    pub fn response(&self) -> Option<&Response> {
+        self.0.response.as_ref()
+    }
+
+    /// Takes the reply out, if the failure came with one.
+    pub fn into_response(self) -> Option<Response> {
+        self.0.response
+    }
+
+    /// How long the server asked to be left alone, if it did.
+    pub fn retry_after(&self) -> Option<Duration> {
+        self.0.retry_after
+    }
+
+    pub(crate) fn invalid(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::InvalidRequest, message)
+    }
+
+    pub(crate) fn panicked(what: &str, payload: &(dyn Any + Send)) -> Self {
+        let text = payload.downcast_ref::<&str>().copied();
+        let text = text.or(payload.downcast_ref::<String>().map(String::as_str));
+        Self::new(
+            ErrorKind::Panic,
+            format!("{what} panicked: {}", text.unwrap_or("no message")),
+        )
+    }
+
+    pub(crate) fn with_response(mut self, response: Response) -> Self {
+        self.0.response = Some(response);
+        self
+    }
+
+    pub(crate) fn with_retry_after(mut self, wait: Option<Duration>) -> Self {
+        self.0.retry_after = wait;
+        self
+    }
+
+    /// Sets `may_have_run` if `ran`. Nothing clears it.
+    pub(crate) fn ran_if(mut self, ran: bool) -> Self {
+        self.0.may_have_run |= ran;
+        self
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.message)?;
+        if f.alternate() {
+            for cause in std::iter::successors(self.source(), |&cause| cause.source()) {
+                write!(f, ": {cause}")?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Error")
+            .field("kind", &self.kind())
+            .field("message", &format!("{self:#}"))
+            .field("may_have_run", &self.may_have_run())
+            .finish_non_exhaustive()
+    }
+}
+
+impl StdError for Error {
+    fn source(&self) -> Option<&(dyn StdError + 'static)> {
+        self.0.source.as_deref().map(|source| source as _)
+    }
+}
+
+impl ErrorKind {
+    /// The name used in logs and in the command's records.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::InvalidRequest => "invalid_request",
+            Self::Dns => "dns",
+            Self::Connect => "connect",
+            Self::Tls => "tls",
+            Self::Timeout => "timeout",
+            Self::Connection => "connection",
+            Self::Protocol => "protocol",
+            Self::Redirect => "redirect",
+            Self::BodyTooLarge => "body_too_large",
+            Self::Decode => "decode",
+            Self::Status => "status",
+            Self::Throttled => "throttled",
+            Self::HostDown => "host_down",
+            Self::Item => "item",
+            Self::Cancelled => "cancelled",
+            Self::Sink => "sink",
+            Self::Panic => "panic",
+        }
+    }
+}
+
+impl fmt::Display for ErrorKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
+/// The failure that stopped `try_all`, with everything else that the batch had taken on.
+#[non_exhaustive]
+pub struct BatchError<T = Response> {
+    /// The failed request's position in the input.
+    pub index: usize,
+    /// The request that failed first.
+    pub request: Request,
+    /// Why it failed.
+    pub error: Error,
+    /// The outcome of every other request taken from the source, in input order: those that
+    /// finished, and those that the failure cancelled.
+    pub others: Vec<Outcome<T>>,
+}
+
+impl<T> fmt::Display for BatchError<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (method, url) = (self.request.method(), redact(self.request.url()));
+        write!(
+            f,
+            "request {} ({method} {url}) failed: {}",
+            self.index, self.error
+        )
+    }
+}
+
+impl<T> fmt::Debug for BatchError<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("BatchError")
+            .field("index", &self.index)
+            .field("request", &self.request)
+            .field("error", &self.error)
+            .finish_non_exhaustive()
+    }
+}
+
+impl<T> StdError for BatchError<T> {
+    fn source(&self) -> Option<&(dyn StdError + 'static)> {
+        self.error.source()
+    }
+}
+
+impl<T> From<BatchError<T>> for Error {
+    fn from(failure: BatchError<T>) -> Self {
+        let message = failure.to_string();
+        let mut error = failure.error;
+        error.0.message = message;
+        error
+    }
+}

@@ -1,0 +1,133 @@
+//! Limits, the scopes that they apply to, and which of them holds work back.
+
+use std::sync::Arc;
+
+use super::{Error, Rate};
+
+/// How much one scope lets through: a concurrency and any number of rates.
+///
+/// Applying limits changes only what they name, so the other settings keep their values.
+///
+/// ```
+/// use reqflow_core::{Limits, Rate};
+///
+/// let vendor = Limits::new().concurrency(20).reserve(2).rate(Rate::per_second(50));
+/// ```
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[must_use]
+pub struct Limits {
+    pub(crate) concurrency: Option<usize>,
+    pub(crate) reserve: Option<usize>,
+    pub(crate) rates: Option<Vec<Rate>>,
+}
+
+impl Limits {
+    /// Limits that name nothing yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// At most this many attempts in flight. `usize::MAX` lifts the cap.
+    pub fn concurrency(mut self, slots: usize) -> Self {
+        self.concurrency = Some(slots);
+        self
+    }
+
+    /// Keeps this many of the slots for [`Priority::High`](super::Priority::High).
+    /// One slot always stays open to other requests, so that they cannot wait for ever.
+    pub fn reserve(mut self, slots: usize) -> Self {
+        self.reserve = Some(slots);
+        self
+    }
+
+    /// Adds a rate. The rates named here all hold, and together replace a scope's earlier ones.
+    pub fn rate(mut self, rate: Rate) -> Self {
+        self.rates.get_or_insert_default().push(rate);
+        self
+    }
+
+    /// Removes a scope's rates.
+    pub fn no_rate(mut self) -> Self {
+        self.rates = Some(Vec::new());
+        self
+    }
+
+    /// Takes over whatever `changes` names.
+    pub(crate) fn update(&mut self, changes: &Self) {
+        self.concurrency = changes.concurrency.or(self.concurrency);
+        self.reserve = changes.reserve.or(self.reserve);
+        if changes.rates.is_some() {
+            self.rates.clone_from(&changes.rates);
+        }
+    }
+
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        if self.concurrency == Some(0) {
+            return Err(Error::invalid("a concurrency of 0 lets nothing through"));
+        }
+        self.rates
+            .iter()
+            .flatten()
+            .try_for_each(Rate::check)
+            .map_err(Error::invalid)
+    }
+}
+
+/// What a set of [`Limits`] applies to.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Scope {
+    /// Everything that a client and its clones send.
+    Client,
+    /// Each host on its own, where that host's own limits are silent.
+    EachHost,
+    /// Each key on its own, where that key's own limits are silent.
+    EachKey,
+    /// One host, as `name:port`. A bare name stands for each of its ports.
+    Host(Arc<str>),
+    /// The requests that carry this [`key`](super::Request::key).
+    Key(Arc<str>),
+}
+
+impl Scope {
+    /// One host, as `name:port`. A bare name stands for each of its ports.
+    pub fn host(name: impl Into<Arc<str>>) -> Self {
+        Self::Host(name.into())
+    }
+
+    /// The requests that carry this [`key`](super::Request::key).
+    pub fn key(name: impl Into<Arc<str>>) -> Self {
+        Self::Key(name.into())
+    }
+}
+
+/// The four kinds of scope that a request counts against.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Level {
+    /// The client and all its clones.
+    Client,
+    /// One batch.
+    Batch,
+    /// One name and port.
+    Host,
+    /// The requests that share a key.
+    Key,
+}
+
+/// What keeps a waiting request from being sent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Bottleneck {
+    /// Every slot of a scope is taken.
+    Concurrency(Level),
+    /// A scope's rate of requests.
+    Rate(Level),
+    /// A scope's weighted rate.
+    CostRate(Level),
+    /// The server pushed back, so it is paused or paced.
+    Pushback,
+    /// The server stopped answering, and is being probed.
+    HostDown,
+    /// Too many outcomes wait to be read.
+    Consumer,
+}

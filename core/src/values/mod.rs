@@ -1,0 +1,27 @@
+//! Plain values: what goes in, what comes out, and the limits in between.
+
+mod error;
+mod limits;
+mod outcome;
+mod rate;
+mod request;
+mod response;
+mod retry;
+mod sink;
+mod time;
+mod url;
+
+pub use self::url::{Host, redact};
+pub use error::{BatchError, BoxError, Error, ErrorKind};
+pub use limits::{Bottleneck, Level, Limits, Scope};
+pub use outcome::Outcome;
+pub use rate::{ParseRateError, Rate};
+pub use request::{Priority, Request};
+pub use response::{Response, Verdict};
+pub use retry::Retry;
+pub use sink::{FileSink, Sink, SinkWriter};
+
+pub(crate) use self::url::Url;
+pub(crate) use request::{Destination, parse_header};
+pub(crate) use response::Classifier;
+pub(crate) use time::later;

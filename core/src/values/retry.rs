@@ -1,0 +1,81 @@
+//! How often, and how soon, a failed request is tried again.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Error;
+
+type Rule = dyn Fn(u32, &Error) -> Option<Duration> + Send + Sync;
+
+/// How often, and how soon, a failed request is tried again.
+///
+/// Whatever the policy says, a request that is not idempotent and may have run is not repeated,
+/// unless a classifier answered [`Verdict::Retry`](super::Verdict::Retry).
+///
+/// ```
+/// use std::time::Duration;
+/// use reqflow_core::{ErrorKind, Retry};
+///
+/// let patient = Retry::times(8).backoff(Duration::from_secs(1), Duration::from_secs(120));
+/// let timeouts_only = Retry::custom(|failures, error| {
+///     (failures < 3 && error.kind() == ErrorKind::Timeout).then_some(Duration::from_secs(5))
+/// });
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct Retry {
+    pub(crate) retries: u32,
+    pub(crate) first_wait: Duration,
+    pub(crate) longest_wait: Duration,
+    pub(crate) rule: Option<Arc<Rule>>,
+}
+
+impl Retry {
+    /// Retries a transient failure this many times. With 0, pushback is final too.
+    pub fn times(retries: u32) -> Self {
+        Self {
+            retries,
+            first_wait: Duration::from_millis(250),
+            longest_wait: Duration::from_secs(30),
+            rule: None,
+        }
+    }
+
+    /// Waits `first`, then twice as long each time, up to `longest`; jitter takes up to half
+    /// off each wait. The defaults are 250 ms and 30 s.
+    pub fn backoff(mut self, first: Duration, longest: Duration) -> Self {
+        self.first_wait = first;
+        self.longest_wait = longest;
+        self
+    }
+
+    /// Replaces the policy. `rule` gets the number of failures so far, from 1, and the latest
+    /// one, transient or not. It returns how long to wait, or `None` to give up.
+    pub fn custom(rule: impl Fn(u32, &Error) -> Option<Duration> + Send + Sync + 'static) -> Self {
+        Self {
+            rule: Some(Arc::new(rule)),
+            ..Self::default()
+        }
+    }
+}
+
+/// Three retries, so four attempts.
+impl Default for Retry {
+    fn default() -> Self {
+        Self::times(3)
+    }
+}
+
+impl fmt::Debug for Retry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.rule {
+            Some(_) => f.write_str("Retry::custom(..)"),
+            None => write!(
+                f,
+                "Retry::times({}).backoff({:?}, {:?})",
+                self.retries, self.first_wait, self.longest_wait
+            ),
+        }
+    }
+}

@@ -1,0 +1,216 @@
+//! URLs: read as a browser reads them, and shown without their secrets.
+
+use std::fmt;
+
+use bytestring::ByteString;
+use percent_encoding::percent_decode_str;
+
+/// The longest URL that `http::Uri` can hold.
+const MAX_LEN: usize = u16::MAX as usize - 1;
+
+/// An http or https URL in the form that goes on the wire: no credentials and no fragment.
+#[derive(Clone)]
+pub(crate) struct Url {
+    text: ByteString,
+    host_end: u16,
+    port: u16,
+    secure: bool,
+}
+
+/// The `user:password` that was written in a URL.
+pub(crate) type Credentials = Vec<u8>;
+
+impl Url {
+    /// Reads a URL as a person would type it. No scheme means https.
+    pub(crate) fn parse(text: &str) -> Result<(Self, Option<Credentials>), String> {
+        if let Some(url) = Self::already_normal(text) {
+            return Ok((url, None));
+        }
+        let text = text.trim();
+        if text.len() > MAX_LEN {
+            return Err(too_long());
+        }
+        let parsed = if has_scheme(text) {
+            url::Url::parse(text)
+        } else if text.starts_with('/') && !text.starts_with("//") {
+            Err(url::ParseError::EmptyHost)
+        } else {
+            url::Url::parse(&format!("https://{text}"))
+        };
+        let parsed = parsed.map_err(|error| format!("bad URL: {error}"))?;
+        let credentials =
+            (!parsed.username().is_empty() || parsed.password().is_some()).then(|| {
+                let pair = format!("{}:{}", parsed.username(), parsed.password().unwrap_or(""));
+                percent_decode_str(&pair).collect()
+            });
+        Ok((Self::from_parsed(parsed)?, credentials))
+    }
+
+    pub(crate) fn from_parsed(mut url: url::Url) -> Result<Self, String> {
+        let (scheme @ ("http" | "https"), Some(port)) = (url.scheme(), url.port_or_known_default())
+        else {
+            return Err(format!(
+                "only http and https are spoken, not {}:",
+                url.scheme()
+            ));
+        };
+        let secure = scheme == "https";
+        // These fail only for URLs without a host, and an http URL has one.
+        let _ = (url.set_username(""), url.set_password(None));
+        url.set_fragment(None);
+        if url.as_str().len() > MAX_LEN {
+            return Err(too_long());
+        }
+        let host_end = url[..url::Position::AfterHost].len() as u16;
+        let text = ByteString::from(String::from(url));
+        let url = Self {
+            text,
+            host_end,
+            port,
+            secure,
+        };
+        url.to_uri()?;
+        Ok(url)
+    }
+
+    /// Recognises the URLs that the full parser would leave unchanged, at a tenth of its cost.
+    fn already_normal(text: &str) -> Option<Self> {
+        let (secure, rest) = match text.strip_prefix("https://") {
+            Some(rest) => (true, rest),
+            None => (false, text.strip_prefix("http://")?),
+        };
+        let (authority, path) = rest.split_at(rest.bytes().position(|byte| byte == b'/')?);
+        let default_port = if secure { 443 } else { 80 };
+        let (host, port) = match authority.bytes().position(|byte| byte == b':') {
+            Some(colon) => {
+                let (host, digits) = (&authority[..colon], &authority[colon + 1..]);
+                let port = digits.parse().ok().filter(|&port| port != default_port)?;
+                digits
+                    .starts_with(|c| matches!(c, '1'..='9'))
+                    .then_some((host, port))?
+            }
+            None => (authority, default_port),
+        };
+        (text.len() <= MAX_LEN && is_normal_host(host) && is_normal_path(path)).then(|| Self {
+            text: text.into(),
+            host_end: (text.len() - rest.len() + host.len()) as u16,
+            port,
+            secure,
+        })
+    }
+
+    pub(crate) fn as_str(&self) -> &str {
+        &self.text
+    }
+
+    pub(crate) fn host(&self) -> Host<'_> {
+        let start = if self.secure {
+            "https://".len()
+        } else {
+            "http://".len()
+        };
+        Host {
+            name: &self.text[start..self.host_end.into()],
+            port: self.port,
+        }
+    }
+
+    pub(crate) fn same_origin(&self, other: &Self) -> bool {
+        self.secure == other.secure && self.host() == other.host()
+    }
+
+    pub(crate) fn to_uri(&self) -> Result<http::Uri, String> {
+        http::Uri::from_maybe_shared(self.text.as_bytes().clone())
+            .map_err(|error| format!("bad URL: {error}"))
+    }
+
+    pub(crate) fn to_parsed(&self) -> url::Url {
+        url::Url::parse(&self.text).expect("a normal URL parses again")
+    }
+}
+
+fn too_long() -> String {
+    format!("the URL is longer than {MAX_LEN} bytes")
+}
+
+/// Tells `mailto:x` and `https://x` from `host:8080/x`.
+fn has_scheme(text: &str) -> bool {
+    let Some((scheme, rest)) = text.split_once(':') else {
+        return false;
+    };
+    let port = rest.split(['/', '?', '#']).next().unwrap_or("");
+    let is_port = !port.is_empty() && port.bytes().all(|byte| byte.is_ascii_digit());
+    !is_port
+        && scheme.starts_with(|c: char| c.is_ascii_alphabetic())
+        && scheme
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"+-.".contains(&byte))
+}
+
+fn is_normal_host(host: &str) -> bool {
+    let labels = || host.as_bytes().split(|&byte| byte == b'.');
+    // A last label that could be a number makes the host an IPv4 address.
+    if !labels()
+        .next_back()
+        .and_then(<[u8]>::first)
+        .is_some_and(u8::is_ascii_lowercase)
+    {
+        return host.parse::<std::net::Ipv4Addr>().is_ok();
+    }
+    labels().all(|label| {
+        !label.starts_with(b"xn--")
+            && label
+                .iter()
+                .all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+    })
+}
+
+fn is_normal_path(path: &str) -> bool {
+    let bytes = path.as_bytes();
+    bytes.iter().enumerate().all(|(at, byte)| match byte {
+        // `.` and `..` segments get resolved, even when they are escaped.
+        b'/' => !matches!(bytes.get(at + 1), Some(b'.' | b'%')),
+        b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'$'..=b'&' | b'('..=b'.' => true,
+        _ => b"_~!:;=?@".contains(byte),
+    })
+}
+
+/// The name and port that a request goes to, and that per-host limits count by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Host<'a> {
+    /// In lower case and in punycode; an IPv6 address is in brackets.
+    pub name: &'a str,
+    /// The port in the URL, or else its scheme's.
+    pub port: u16,
+}
+
+impl fmt::Display for Host<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.name, self.port)
+    }
+}
+
+/// A URL as it may appear in a log: without credentials, query values or fragment.
+///
+/// It works on any text, since a URL that failed to parse can hold secrets too.
+///
+/// ```
+/// let shown = reqflow_core::redact("https://ann:pw@api.example/v1?key=k3y&s3cret#top");
+/// assert_eq!(shown, "https://api.example/v1?key=***&***");
+/// ```
+pub fn redact(url: &str) -> String {
+    let start = url
+        .find("://")
+        .filter(|&at| !url[..at].contains(['/', '?', '@']));
+    let (scheme, rest) = url.split_at(start.map_or(0, |at| at + 3));
+    let authority = rest.split('/').next().unwrap_or("");
+    let rest = &rest[authority.rfind('@').map_or(0, |at| at + 1)..];
+    let mut parts = rest.split('#').next().unwrap_or("").splitn(2, '?');
+    let mut shown = format!("{scheme}{}", parts.next().unwrap_or(""));
+    for (at, pair) in parts.flat_map(|query| query.split('&')).enumerate() {
+        shown.push(if at == 0 { '?' } else { '&' });
+        shown.push_str(pair.find('=').map_or("", |equals| &pair[..=equals]));
+        shown.push_str("***");
+    }
+    shown
+}
