@@ -1,0 +1,193 @@
+//! The thread that runs libcurl.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::AcqRel};
+use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
+use std::thread;
+use std::time::Duration;
+
+use curl::MultiError;
+use curl::easy::Easy2;
+use curl::multi::{Easy2Handle, Multi, MultiWaker};
+use reqflow_core::{BoxError, Error, ErrorKind};
+use slab::Slab;
+
+use crate::link::Wish;
+use crate::retire::Generations;
+use crate::transfer::Transfer;
+
+/// The longest sleep. libcurl's timers, its sockets and the bell all cut it short.
+const IDLE: Duration = Duration::from_secs(60);
+
+/// A handle to the thread.
+pub(crate) struct Driver {
+    // Fields drop in order, so the thread wakes to find its inbox closed.
+    inbox: Sender<Easy2<Transfer>>,
+    bell: RingOnDrop,
+}
+
+impl Driver {
+    pub(crate) fn start(max_sockets: usize) -> Result<Self, Error> {
+        let (inbox, arrivals) = mpsc::channel();
+        let (started, start) = mpsc::channel();
+        // A `Multi` cannot move between threads. Should it fail, its transfers drop with it, and
+        // each tells its reader.
+        let run = move || {
+            let worker = Worker::new(max_sockets)?;
+            let _ = started.send(worker.bell.clone());
+            worker.run(&arrivals)
+        };
+        let failed = |cause: BoxError| {
+            Error::new(ErrorKind::InvalidRequest, "libcurl could not start").with_source(cause)
+        };
+        let thread = thread::Builder::new().name("reqflow-curl".into());
+        thread.spawn(run).map_err(|error| failed(error.into()))?;
+        let bell = RingOnDrop(start.recv().map_err(|error| failed(error.into()))?);
+        Ok(Self { inbox, bell })
+    }
+
+    pub(crate) fn run(&self, transfer: Easy2<Transfer>) {
+        // A transfer that cannot be handed over is dropped, which fails it.
+        let _ = self.inbox.send(transfer);
+        self.bell.0.ring();
+    }
+
+    pub(crate) fn bell(&self) -> Bell {
+        self.bell.0.clone()
+    }
+}
+
+/// Wakes the thread, with one system call however often it rings in a turn.
+#[derive(Clone)]
+pub(crate) struct Bell(Arc<(AtomicBool, MultiWaker)>);
+
+impl Bell {
+    pub(crate) fn ring(&self) {
+        let (rung, waker) = &*self.0;
+        if !rung.swap(true, AcqRel) {
+            // This fails only once the thread has ended.
+            let _ = waker.wakeup();
+        }
+    }
+
+    fn reset(&self) {
+        self.0.0.swap(false, AcqRel);
+    }
+}
+
+struct RingOnDrop(Bell);
+
+impl Drop for RingOnDrop {
+    fn drop(&mut self) {
+        self.0.ring();
+    }
+}
+
+struct Worker {
+    transfers: Slab<Easy2Handle<Transfer>>,
+    multi: Multi,
+    generations: Generations,
+    bell: Bell,
+}
+
+impl Worker {
+    fn new(max_sockets: usize) -> Result<Self, MultiError> {
+        let mut multi = Multi::new();
+        let max_sockets = max_sockets.clamp(1, i32::MAX as usize);
+        multi.set_max_total_connections(max_sockets)?;
+        multi.set_max_connects(max_sockets)?;
+        Ok(Self {
+            transfers: Slab::new(),
+            generations: Generations::new(),
+            bell: Bell(Arc::new((AtomicBool::new(false), multi.waker()))),
+            multi,
+        })
+    }
+
+    fn run(mut self, inbox: &Receiver<Easy2<Transfer>>) -> Result<(), BoxError> {
+        let mut arrivals = Vec::new();
+        loop {
+            self.bell.reset();
+            let closed = loop {
+                match inbox.try_recv() {
+                    Ok(easy) => arrivals.push(easy),
+                    Err(error) => break error == TryRecvError::Disconnected,
+                }
+            };
+            // Transfers that were given up go first, so that their retries avoid what they retire.
+            self.sync()?;
+            for easy in arrivals.drain(..) {
+                self.add(easy)?;
+            }
+            self.multi.perform()?;
+            self.collect()?;
+            self.sync()?;
+            if closed && self.transfers.is_empty() {
+                return Ok(());
+            }
+            self.multi.poll(&mut [], IDLE)?;
+        }
+    }
+
+    fn add(&mut self, mut easy: Easy2<Transfer>) -> Result<(), BoxError> {
+        self.generations.stamp(&mut easy)?;
+        let mut handle = self.multi.add2(easy)?;
+        handle.set_token(self.transfers.vacant_key())?;
+        self.transfers.insert(handle);
+        Ok(())
+    }
+
+    /// Takes out the transfers that have ended.
+    fn collect(&mut self) -> Result<(), BoxError> {
+        let mut ended = Vec::new();
+        self.multi.messages(|message| {
+            ended.extend(
+                message.token().ok().and_then(|token| {
+                    Some((token, message.result_for2(self.transfers.get(token)?)?))
+                }),
+            );
+        });
+        for (token, result) in ended {
+            let mut easy = self.multi.remove2(self.transfers.remove(token))?;
+            let transfer = easy.get_mut();
+            // libcurl counts the wait for a free socket against the connect timeout.
+            let timed_out = result
+                .as_ref()
+                .is_err_and(curl::Error::is_operation_timedout);
+            if timed_out && transfer.is_connecting() && std::mem::take(&mut transfer.queued) {
+                self.add(easy)?;
+            } else {
+                transfer.finish(result);
+            }
+        }
+        Ok(())
+    }
+
+    /// Tells each reader its news, and does as it wishes.
+    fn sync(&mut self) -> Result<(), MultiError> {
+        let mut stopped = Vec::new();
+        for (token, handle) in &mut self.transfers {
+            match handle.get_mut().link.sync() {
+                Wish::Continue => {}
+                Wish::Resume => {
+                    if let Err(error) = handle.unpause_write() {
+                        handle.get_mut().finish(Err(error));
+                        stopped.push(token);
+                    }
+                    // Resuming can deliver at once, and the reader must hear of that.
+                    self.bell.ring();
+                }
+                Wish::Stop { starved } => {
+                    if starved && handle.get_ref().multiplexed {
+                        self.generations.retire(handle.get_ref());
+                    }
+                    stopped.push(token);
+                }
+            }
+        }
+        for token in stopped {
+            self.multi.remove2(self.transfers.remove(token))?;
+        }
+        Ok(())
+    }
+}

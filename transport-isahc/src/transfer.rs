@@ -1,0 +1,167 @@
+//! One transfer, as libcurl's callbacks see it.
+//!
+//! libcurl starts a request over, whatever its method, when a reused connection dies or a stream
+//! is refused, and has no option against it. Two things stop that here. A body cannot be rewound,
+//! which is the default of [`Handler::seek`]. And libcurl's commentary announces each restart, so
+//! that the progress callback, which runs between connecting and writing, can abort it.
+
+use curl::easy::{Handler, InfoType, ReadError, WriteError};
+use reqflow_core::http::{self, HeaderName, HeaderValue, StatusCode, Version};
+use reqflow_core::{Bytes, TransportError};
+
+use crate::failure::{self, Progress};
+use crate::link::Writer;
+use crate::retire::Origin;
+
+pub(crate) struct Transfer {
+    pub(crate) link: Writer,
+    /// Set for https, the only scheme on which HTTP/2 is spoken.
+    pub(crate) origin: Option<Origin>,
+    unsent: Bytes,
+    /// The head that is being read.
+    head: Option<http::Response<()>>,
+    progress: Progress,
+    dialed: bool,
+    tunnelling: bool,
+    /// Whether it has waited for a socket since it last started.
+    pub(crate) queued: bool,
+    pub(crate) multiplexed: bool,
+    /// Why libcurl would start over.
+    restart: Option<TransportError>,
+}
+
+impl Transfer {
+    pub(crate) fn new(request: &http::Request<Bytes>, link: Writer) -> Self {
+        Self {
+            link,
+            origin: Origin::of(request.uri()),
+            unsent: request.body().clone(),
+            head: None,
+            progress: Progress::Connecting,
+            dialed: false,
+            tunnelling: false,
+            queued: false,
+            multiplexed: false,
+            restart: None,
+        }
+    }
+
+    pub(crate) fn is_connecting(&self) -> bool {
+        self.progress == Progress::Connecting
+    }
+
+    pub(crate) fn finish(&mut self, result: Result<(), curl::Error>) {
+        let result = match (self.restart.take(), result) {
+            (Some(restart), _) => Err(restart),
+            (None, Err(error)) => Err(failure::explain(&error, self.progress)),
+            (None, Ok(())) if self.progress == Progress::Replied => Ok(()),
+            (None, Ok(())) => Err(failure::no_reply()),
+        };
+        self.link.end(result);
+    }
+
+    /// False if it is too late, because the request was given up while connecting.
+    fn begin_writing(&mut self) -> bool {
+        if self.is_connecting() && self.link.begin_writing(self.dialed) {
+            self.progress = Progress::Writing;
+        }
+        !self.is_connecting()
+    }
+
+    fn on_comment(&mut self, text: &[u8]) {
+        let says = |start: &str| text.trim_ascii_start().starts_with(start.as_bytes());
+        if says("HTTP/2 stream") && text.ends_with(b"try again on a new connection\n") {
+            // RFC 9113, section 8.7; this covers streams past a GOAWAY too.
+            if self.progress != Progress::Replied {
+                let refused = || TransportError::undelivered("the server refused the stream");
+                self.restart.get_or_insert_with(refused);
+            }
+        } else if says("Connection died, retrying") || says("Issue another request") {
+            self.restart.get_or_insert_with(failure::no_reply);
+        } else if says("Trying ") {
+            self.dialed = true;
+        } else if says("CONNECT phase completed") {
+            self.tunnelling = false;
+        } else if says("No connections available") {
+            self.queued = true;
+        }
+    }
+
+    fn on_head_end(&mut self) {
+        let last = |head: &http::Response<()>| {
+            !head.status().is_informational() || head.status() == StatusCode::SWITCHING_PROTOCOLS
+        };
+        if let Some(head) = self.head.take().filter(last) {
+            self.progress = Progress::Replied;
+            self.link.head(head);
+        }
+    }
+}
+
+impl Handler for Transfer {
+    fn debug(&mut self, kind: InfoType, data: &[u8]) {
+        match kind {
+            InfoType::Text => self.on_comment(data),
+            InfoType::HeaderOut if self.is_connecting() && data.starts_with(b"CONNECT ") => {
+                self.tunnelling = true;
+            }
+            InfoType::HeaderOut => {
+                // Should a request ever leave unannounced, it must not pass for unsent.
+                self.begin_writing();
+                let line = data.split(|&byte| byte == b'\r').next().unwrap_or_default();
+                self.multiplexed |= line.ends_with(b" HTTP/2");
+            }
+            _ => {}
+        }
+    }
+
+    fn progress(&mut self, _: f64, _: f64, _: f64, _: f64) -> bool {
+        self.restart.is_none() && (self.tunnelling || self.begin_writing())
+    }
+
+    fn read(&mut self, buffer: &mut [u8]) -> Result<usize, ReadError> {
+        let chunk = self.unsent.split_to(buffer.len().min(self.unsent.len()));
+        buffer[..chunk.len()].copy_from_slice(&chunk);
+        Ok(chunk.len())
+    }
+
+    fn header(&mut self, line: &[u8]) -> bool {
+        let line = line.trim_ascii();
+        if line.is_empty() {
+            self.on_head_end();
+        } else if let Some(head) = &mut self.head {
+            // Browsers skip a line that is no header.
+            if let Some((name, value)) = parse_header(line) {
+                return head.headers_mut().try_append(name, value).is_ok();
+            }
+        } else if self.progress == Progress::Writing {
+            self.head = parse_status(line);
+            return self.head.is_some();
+        }
+        true
+    }
+
+    fn write(&mut self, chunk: &[u8]) -> Result<usize, WriteError> {
+        let taken = self.link.chunk(chunk);
+        taken.then_some(chunk.len()).ok_or(WriteError::Pause)
+    }
+}
+
+fn parse_status(line: &[u8]) -> Option<http::Response<()>> {
+    let mut words = (line.split(u8::is_ascii_whitespace)).filter(|word| !word.is_empty());
+    let mut head = http::Response::new(());
+    *head.version_mut() = match words.next()? {
+        b"HTTP/2" => Version::HTTP_2,
+        b"HTTP/1.0" => Version::HTTP_10,
+        _ => Version::HTTP_11,
+    };
+    *head.status_mut() = StatusCode::from_bytes(words.next()?).ok()?;
+    Some(head)
+}
+
+fn parse_header(line: &[u8]) -> Option<(HeaderName, HeaderValue)> {
+    let colon = line.iter().position(|&byte| byte == b':')?;
+    let name = HeaderName::from_bytes(line[..colon].trim_ascii()).ok()?;
+    let value = HeaderValue::from_bytes(line[colon + 1..].trim_ascii()).ok()?;
+    Some((name, value))
+}

@@ -1,0 +1,249 @@
+//! The habits of libcurl that this transport has to break, checked on loopback sockets.
+
+mod tls;
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::sync::{Arc, mpsc};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use futures_util::future::{join_all, select};
+use futures_util::{FutureExt, TryStreamExt};
+use reqflow_core::{
+    BoxFuture, Bytes, ErrorKind, Exchange, Proxy, Spawner, Transport, TransportConfig,
+    TransportError, http,
+};
+use reqflow_transport_isahc::IsahcTransport;
+use smol::block_on;
+
+const OK: &[u8] = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok";
+
+/// The transport needs nothing of a runtime but the time.
+struct Clock;
+
+impl Spawner for Clock {
+    fn spawn(&self, _: BoxFuture<'static, ()>) {
+        unreachable!()
+    }
+    fn spawn_blocking(&self, _: Box<dyn FnOnce() + Send>) {
+        unreachable!()
+    }
+    fn sleep_until(&self, _: Instant) -> BoxFuture<'static, ()> {
+        unreachable!()
+    }
+    fn now(&self) -> Instant {
+        Instant::now()
+    }
+}
+
+fn exchange() -> Exchange {
+    Exchange::new(Arc::new(Clock), false)
+}
+
+fn transport(adjust: impl FnOnce(&mut TransportConfig)) -> IsahcTransport {
+    let mut config = TransportConfig::default();
+    config.proxy = Proxy::None;
+    adjust(&mut config);
+    IsahcTransport::new(&config).unwrap()
+}
+
+fn request(method: &str, url: &str, body: &'static str) -> http::Request<Bytes> {
+    let builder = http::Request::builder().method(method).uri(url);
+    builder.body(body.into()).unwrap()
+}
+
+async fn fetch(
+    transport: &IsahcTransport,
+    request: http::Request<Bytes>,
+) -> Result<Vec<u8>, TransportError> {
+    let body = transport.send(request, &exchange()).await?.into_body();
+    body.map_ok(Vec::from).try_concat().await
+}
+
+/// Serves each connection on a thread of its own, and returns the server's URL.
+fn serve(handle: impl Fn(Peer) + Clone + Send + 'static) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}/", listener.local_addr().unwrap());
+    thread::spawn(move || {
+        for socket in listener.incoming().flatten() {
+            let handle = handle.clone();
+            thread::spawn(move || handle(Peer(BufReader::new(socket))));
+        }
+    });
+    url
+}
+
+struct Peer(BufReader<TcpStream>);
+
+impl Peer {
+    /// The next request, or `None` once the client hangs up.
+    fn read(&mut self) -> Option<String> {
+        let mut text = String::new();
+        while !text.ends_with("\r\n\r\n") {
+            self.0.read_line(&mut text).ok().filter(|&read| read > 0)?;
+        }
+        let length = (text.lines()).find_map(|line| line.strip_prefix("Content-Length: "));
+        let length = length.map_or(0, |digits| digits.parse().unwrap());
+        (&mut self.0).take(length).read_to_string(&mut text).ok()?;
+        Some(text)
+    }
+
+    fn write(&mut self, bytes: &[u8]) -> bool {
+        self.0.get_mut().write_all(bytes).is_ok()
+    }
+}
+
+#[test]
+fn no_request_is_sent_again_when_a_reused_connection_dies() {
+    let cases = [("POST", "x"), ("POST", ""), ("GET", ""), ("HEAD", "")];
+    for (method, body) in cases {
+        let (seen, requests) = mpsc::channel();
+        let url = serve(move |mut peer| {
+            while let Some(request) = peer.read() {
+                if request.contains("/fatal") {
+                    return seen.send(request).unwrap();
+                }
+                peer.write(OK);
+            }
+        });
+        let (transport, exchange) = (transport(|_| {}), exchange());
+        block_on(fetch(&transport, request("GET", &url, ""))).unwrap();
+
+        let fatal = request(method, &format!("{url}fatal"), body);
+        let error = block_on(transport.send(fatal, &exchange)).unwrap_err();
+
+        assert_eq!(error.kind(), ErrorKind::Connection);
+        assert!(error.may_have_run(&exchange));
+        assert_eq!(requests.try_iter().count(), 1, "{method} {body:?}");
+    }
+}
+
+#[test]
+fn only_the_callers_headers_and_the_framing_are_sent() {
+    let (seen, requests) = mpsc::channel();
+    let url = serve(move |mut peer| {
+        while let Some(request) = peer.read() {
+            seen.send(request).unwrap();
+            peer.write(OK);
+        }
+    });
+    let (transport, host) = (transport(|_| {}), &url["http://".len()..url.len() - 1]);
+    let large = "x".repeat(2 << 20);
+    for body in ["", "x", &large] {
+        let request = http::Request::post(&url)
+            .header("x-name", "Zoë".as_bytes())
+            .header("x-empty", "")
+            .body(Bytes::copy_from_slice(body.as_bytes()));
+        block_on(fetch(&transport, request.unwrap())).unwrap();
+
+        let seen = requests.recv().unwrap();
+        let (head, sent) = seen.split_once("\r\n\r\n").unwrap();
+        let length = body.len();
+        assert_eq!(
+            head.replace("\r\n", "|"),
+            format!("POST / HTTP/1.1|Host: {host}|x-name: Zoë|x-empty:|Content-Length: {length}")
+        );
+        assert!(sent == body);
+    }
+}
+
+#[test]
+fn what_libcurl_must_not_or_cannot_send_is_an_invalid_request() {
+    let url = serve(|_| {});
+    let latin1 = http::Request::get(&url).header("x-name", &b"Zo\xeb"[..]);
+    let transport = transport(|_| {});
+    for request in [
+        request("GET", "file://localhost/dev/null", ""),
+        request("HEAD", &url, "body"),
+        latin1.body(Bytes::new()).unwrap(),
+    ] {
+        let error = block_on(fetch(&transport, request)).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::InvalidRequest);
+    }
+}
+
+#[test]
+fn giving_up_on_a_silent_server_closes_the_socket() {
+    for reply in ["", "HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\n"] {
+        let (events, event) = smol::channel::unbounded();
+        let url = serve(move |mut peer| {
+            peer.read();
+            peer.write(reply.as_bytes());
+            events.send_blocking("read").unwrap();
+            peer.read();
+            events.send_blocking("closed").unwrap();
+        });
+        let (transport, exchange) = (transport(|_| {}), exchange());
+
+        let mut send = transport.send(request("POST", &url, "x"), &exchange);
+        if reply.is_empty() {
+            drop(block_on(select(send, event.recv().boxed())));
+        } else {
+            drop(block_on(&mut send).unwrap());
+            event.recv_blocking().unwrap();
+        }
+
+        assert!(exchange.may_have_sent());
+        assert_eq!(event.recv_blocking(), Ok("closed"));
+    }
+}
+
+#[test]
+fn a_body_that_nobody_reads_holds_the_server_back_and_arrives_whole() {
+    const MIB: usize = 1 << 20;
+    let (done, finished) = mpsc::channel();
+    let url = serve(move |mut peer| {
+        peer.read();
+        peer.write(format!("HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n", 96 * MIB).as_bytes());
+        let whole = (0..96).all(|_| peer.write(&vec![7; MIB]));
+        done.send(whole).unwrap();
+    });
+    let transport = transport(|_| {});
+    let reply = block_on(transport.send(request("GET", &url, ""), &exchange())).unwrap();
+    drop(transport);
+
+    assert!(finished.recv_timeout(Duration::from_millis(500)).is_err());
+    let count = |sum, chunk: Bytes| async move { Ok(sum + chunk.len()) };
+    let length = block_on(reply.into_body().try_fold(0, count));
+    assert_eq!(length.unwrap(), 96 * MIB);
+}
+
+#[test]
+fn waiting_for_a_free_socket_is_not_a_failure_to_connect() {
+    let (seen, connections) = mpsc::channel();
+    let url = serve(move |mut peer| {
+        seen.send(()).unwrap();
+        while peer.read().is_some() {
+            thread::sleep(Duration::from_millis(400));
+            peer.write(OK);
+        }
+    });
+    let transport = transport(|config| {
+        config.max_sockets = 1;
+        config.connect_timeout = Duration::from_millis(700);
+    });
+
+    let fetches = (0..4).map(|_| fetch(&transport, request("GET", &url, "")));
+    for body in block_on(join_all(fetches)) {
+        assert_eq!(body.unwrap(), b"ok");
+    }
+    assert_eq!(connections.try_iter().count(), 1);
+}
+
+#[test]
+fn a_refused_tunnel_proves_that_nothing_was_sent() {
+    let proxy = serve(|mut peer| {
+        peer.read();
+        peer.write(b"HTTP/1.1 407 Who are you\r\nContent-Length: 0\r\n\r\n");
+    });
+    let target = serve(|_| {}).replace("http", "https");
+    let except = Some(String::new());
+    let transport = transport(|config| config.proxy = Proxy::Url { url: proxy, except });
+    let exchange = exchange();
+
+    let error = block_on(transport.send(request("POST", &target, "x"), &exchange)).unwrap_err();
+
+    assert!(error.to_string().contains("407"), "{error}");
+    assert!(!error.is_transient() && !exchange.may_have_sent());
+}
