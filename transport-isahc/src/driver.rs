@@ -33,16 +33,18 @@ impl Driver {
         // A `Multi` cannot move between threads. Should it fail, its transfers drop with it, and
         // each tells its reader.
         let run = move || {
-            let worker = Worker::new(max_sockets)?;
-            let _ = started.send(worker.bell.clone());
-            worker.run(&arrivals)
+            let worker = Worker::new(max_sockets);
+            let bell = worker.as_ref().map(|worker| worker.bell.clone());
+            let _ = started.send(bell.map_err(Clone::clone));
+            worker?.run(&arrivals)
         };
         let failed = |cause: BoxError| {
             Error::new(ErrorKind::InvalidRequest, "libcurl could not start").with_source(cause)
         };
         let thread = thread::Builder::new().name("reqflow-curl".into());
         thread.spawn(run).map_err(|error| failed(error.into()))?;
-        let bell = RingOnDrop(start.recv().map_err(|error| failed(error.into()))?);
+        let bell = start.recv().map_err(|error| failed(error.into()))?;
+        let bell = RingOnDrop(bell.map_err(|error| failed(error.into()))?);
         Ok(Self { inbox, bell })
     }
 
@@ -93,6 +95,10 @@ struct Worker {
 impl Worker {
     fn new(max_sockets: usize) -> Result<Self, MultiError> {
         let mut multi = Multi::new();
+        // Fails now, and not under the first request, if libcurl cannot wait on its own bell.
+        multi.poll(&mut [], Duration::ZERO)?;
+        #[cfg(unix)]
+        let max_sockets = crate::sockets::allowance(max_sockets);
         let max_sockets = max_sockets.clamp(1, i32::MAX as usize);
         multi.set_max_total_connections(max_sockets)?;
         multi.set_max_connects(max_sockets)?;

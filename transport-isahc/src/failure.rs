@@ -20,6 +20,13 @@ pub(crate) fn no_reply() -> TransportError {
     TransportError::new(ErrorKind::Connection, message)
 }
 
+pub(crate) fn no_socket(cause: &std::io::Error) -> TransportError {
+    TransportError::new(
+        ErrorKind::Connect,
+        format!("could not open a socket: {cause}"),
+    )
+}
+
 pub(crate) fn explain(error: &curl::Error, progress: Progress) -> TransportError {
     let detail = error.extra_description().unwrap_or(error.description());
     let fail = |kind, what: &str| TransportError::new(kind, format!("{what}: {}", plain(detail)));

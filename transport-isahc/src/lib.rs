@@ -9,6 +9,8 @@ mod failure;
 mod link;
 mod options;
 mod retire;
+#[cfg(unix)]
+mod sockets;
 mod tls;
 mod transfer;
 

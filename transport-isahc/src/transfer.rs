@@ -26,6 +26,8 @@ pub(crate) struct Transfer {
     /// Whether it has waited for a socket since it last started.
     pub(crate) queued: bool,
     pub(crate) multiplexed: bool,
+    /// Why the last socket could not be opened.
+    no_socket: Option<std::io::Error>,
     /// Why libcurl would start over.
     restart: Option<TransportError>,
 }
@@ -42,6 +44,7 @@ impl Transfer {
             tunnelling: false,
             queued: false,
             multiplexed: false,
+            no_socket: None,
             restart: None,
         }
     }
@@ -53,7 +56,10 @@ impl Transfer {
     pub(crate) fn finish(&mut self, result: Result<(), curl::Error>) {
         let result = match (self.restart.take(), result) {
             (Some(restart), _) => Err(restart),
-            (None, Err(error)) => Err(failure::explain(&error, self.progress)),
+            (None, Err(error)) => Err(match self.no_socket.take() {
+                Some(cause) if self.is_connecting() => failure::no_socket(&cause),
+                _ => failure::explain(&error, self.progress),
+            }),
             (None, Ok(())) if self.progress == Progress::Replied => Ok(()),
             (None, Ok(())) => Err(failure::no_reply()),
         };
@@ -117,6 +123,14 @@ impl Handler for Transfer {
 
     fn progress(&mut self, _: f64, _: f64, _: f64, _: f64) -> bool {
         self.restart.is_none() && (self.tunnelling || self.begin_writing())
+    }
+
+    #[cfg(unix)]
+    fn open_socket(&mut self, family: i32, kind: i32, protocol: i32) -> Option<i32> {
+        let opened = crate::sockets::open(family, kind, protocol);
+        let socket = opened.as_ref().ok().copied();
+        self.no_socket = opened.err();
+        socket
     }
 
     fn read(&mut self, buffer: &mut [u8]) -> Result<usize, ReadError> {

@@ -6,39 +6,21 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, mpsc};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures_util::future::{join_all, select};
 use futures_util::{FutureExt, TryStreamExt};
 use reqflow_core::{
-    BoxFuture, Bytes, ErrorKind, Exchange, Proxy, Spawner, Transport, TransportConfig,
-    TransportError, http,
+    Bytes, ErrorKind, Exchange, Proxy, Transport, TransportConfig, TransportError, http,
 };
+use reqflow_runtime_smol::Smol;
 use reqflow_transport_isahc::IsahcTransport;
 use smol::block_on;
 
 const OK: &[u8] = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok";
 
-/// The transport needs nothing of a runtime but the time.
-struct Clock;
-
-impl Spawner for Clock {
-    fn spawn(&self, _: BoxFuture<'static, ()>) {
-        unreachable!()
-    }
-    fn spawn_blocking(&self, _: Box<dyn FnOnce() + Send>) {
-        unreachable!()
-    }
-    fn sleep_until(&self, _: Instant) -> BoxFuture<'static, ()> {
-        unreachable!()
-    }
-    fn now(&self) -> Instant {
-        Instant::now()
-    }
-}
-
 fn exchange() -> Exchange {
-    Exchange::new(Arc::new(Clock), false)
+    Exchange::new(Arc::new(Smol::new()), false)
 }
 
 fn transport(adjust: impl FnOnce(&mut TransportConfig)) -> IsahcTransport {
