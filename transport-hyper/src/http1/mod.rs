@@ -1,0 +1,77 @@
+//! An exchange over HTTP/1.
+
+mod connection;
+mod relay;
+
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
+use std::task::{Context, Poll, ready};
+
+use bytes::Bytes;
+use futures_util::Stream;
+use http::{Request, Response};
+use hyper::body::{Body as _, Incoming};
+use reqflow_core::{Body, TransportError};
+
+pub(crate) use connection::{Http1, Peer, lenient};
+
+use crate::pool::Http1Lease;
+use crate::{failure, message};
+
+pub(crate) async fn send(
+    mut lease: Http1Lease,
+    request: Request<Bytes>,
+) -> Result<Response<Body>, TransportError> {
+    let mut reply = pin!(lease.connection().start(request));
+    match poll_fn(|cx| lease.connection().poll(cx, |cx| reply.as_mut().poll(cx))).await {
+        Ok(reply) => {
+            let (head, incoming) = reply.into_parts();
+            let lease = Some(lease);
+            Ok(message::reply(head, Chunks { incoming, lease }))
+        }
+        // hyper hands a request back only if it wrote none of it.
+        Err(error) if error.message().is_some() => Err(TransportError::undelivered(
+            "the server closed the connection before the request was sent",
+        )),
+        Err(error) => Err(failure::http1(error.error())),
+    }
+}
+
+/// A reply's body. It holds the connection, and returns it to the pool with its last byte.
+struct Chunks {
+    incoming: Incoming,
+    lease: Option<Http1Lease>,
+}
+
+impl Chunks {
+    fn finish(&mut self) {
+        if let Some(lease) = self.lease.take() {
+            lease.put_back();
+        }
+    }
+}
+
+impl Stream for Chunks {
+    type Item = Result<Bytes, TransportError>;
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        let Self { incoming, lease } = &mut *self;
+        let Some(lease) = lease else {
+            return Poll::Ready(None);
+        };
+        let connection = lease.connection();
+        let frame = ready!(connection.poll(cx, |cx| Pin::new(&mut *incoming).poll_frame(cx)));
+        let chunk = match frame.transpose() {
+            // A frame that is not data is the trailers, which come last.
+            Ok(frame) => frame.and_then(|frame| frame.into_data().ok()),
+            Err(error) => {
+                self.lease = None;
+                return Poll::Ready(Some(Err(failure::http1(&error))));
+            }
+        };
+        if chunk.is_none() || incoming.is_end_stream() {
+            self.finish();
+        }
+        Poll::Ready(chunk.map(Ok))
+    }
+}

@@ -1,0 +1,107 @@
+//! An HTTP/2 connection, and the task that runs it.
+
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::task::{Poll, ready};
+
+use bytes::Bytes;
+use futures_util::FutureExt;
+use futures_util::future::{AbortHandle, AbortRegistration, Abortable};
+use h2::client::{Builder, Connection, SendRequest};
+use reqflow_core::{ErrorKind, TransportError};
+
+use crate::io::{Io, Tcp};
+use crate::pool::Reporter;
+
+/// The most streams on one connection, however many the server allows.
+const MAX_STREAMS: usize = 1000;
+
+const STREAM_WINDOW: u32 = 2 << 20;
+
+/// Room for every stream's window, so that bodies that nobody reads cannot stall the others.
+const CONNECTION_WINDOW: u32 = STREAM_WINDOW * MAX_STREAMS as u32;
+
+const MAX_HEADER_BYTES: u32 = 400 * 1024;
+
+/// h2's stream limit until the server has stated one. No server can state this.
+const UNSTATED: usize = usize::MAX - 1;
+
+/// The handle that requests share. Dropping it closes the socket and ends the [`Driver`].
+pub(crate) struct Http2 {
+    sender: SendRequest<Bytes>,
+    tcp: Tcp,
+    driver: AbortHandle,
+}
+
+/// Does all of a connection's reading and writing.
+pub(crate) struct Driver {
+    connection: Connection<Io>,
+    sender: SendRequest<Bytes>,
+    tcp: Tcp,
+    abort: AbortRegistration,
+}
+
+impl Http2 {
+    pub(crate) async fn new(io: Io, tcp: Tcp) -> Result<(Arc<Self>, Box<Driver>), TransportError> {
+        let handshake = Builder::new()
+            .enable_push(false)
+            .initial_max_send_streams(UNSTATED)
+            .initial_window_size(STREAM_WINDOW)
+            .initial_connection_window_size(CONNECTION_WINDOW)
+            .max_header_list_size(MAX_HEADER_BYTES)
+            .handshake(io);
+        let (sender, connection) = handshake.await.map_err(|error| {
+            TransportError::new(ErrorKind::Connect, format!("HTTP/2 did not start: {error}"))
+        })?;
+        let (handle, abort) = AbortHandle::new_pair();
+        let driver = Driver {
+            connection,
+            sender: sender.clone(),
+            tcp: tcp.clone(),
+            abort,
+        };
+        let shared = Self {
+            sender,
+            tcp,
+            driver: handle,
+        };
+        Ok((Arc::new(shared), Box::new(driver)))
+    }
+
+    pub(crate) fn tcp(&self) -> &Tcp {
+        &self.tcp
+    }
+
+    pub(super) fn sender(&self) -> SendRequest<Bytes> {
+        self.sender.clone()
+    }
+}
+
+impl Drop for Http2 {
+    fn drop(&mut self) {
+        self.tcp.close();
+        self.driver.abort();
+    }
+}
+
+impl Driver {
+    /// Runs the connection to its end, and keeps the pool told of what it can take.
+    pub(crate) async fn run(mut self: Box<Self>, reporter: Reporter) {
+        let running = poll_fn(|cx| {
+            // Each stream learns of an error by itself.
+            if self.connection.poll_unpin(cx).is_ready() {
+                return Poll::Ready(());
+            }
+            if self.tcp.take_heard() {
+                let going_away = ready!(self.sender.poll_ready(cx)).is_err();
+                match self.connection.max_concurrent_send_streams() {
+                    _ if going_away => reporter.going_away(),
+                    UNSTATED => {}
+                    streams => reporter.heard(streams.clamp(1, MAX_STREAMS)),
+                }
+            }
+            Poll::Pending
+        });
+        let _ = Abortable::new(running, self.abort).await;
+    }
+}

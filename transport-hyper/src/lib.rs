@@ -1,0 +1,19 @@
+//! HTTP/1.1 and HTTP/2 for reqflow, on hyper, h2 and rustls, with its own pool, on any runtime.
+//!
+//! A request asks the pool for a connection to its origin. It gets an idle HTTP/1 connection, a
+//! stream on an HTTP/2 connection, or leave to open a new one, and waits its turn if it can have
+//! none of them. An HTTP/1 connection runs inside the task of the request that holds it. An
+//! HTTP/2 connection is shared, so it has a task of its own.
+
+mod connect;
+mod failure;
+mod http1;
+mod http2;
+mod io;
+mod message;
+mod origin;
+mod pool;
+mod transport;
+
+pub use connect::{Resolver, SystemResolver};
+pub use transport::HyperTransport;

@@ -1,0 +1,71 @@
+//! What HTTP/1 and HTTP/2 do alike to a request and its reply.
+
+use std::task::{Context, Poll, Waker};
+
+use bytes::{Bytes, BytesMut};
+use futures_util::stream::{self, Stream, StreamExt};
+use http::header::{CONTENT_LENGTH, TRANSFER_ENCODING};
+use http::response::Parts;
+use http::{HeaderMap, HeaderValue, Method, Request, Response};
+use reqflow_core::{Body, TransportError};
+
+/// The most of a body that is copied to free the read buffer that it lies in.
+const SMALL: usize = 16 * 1024;
+
+/// States the body's true length, whatever the caller's headers claim.
+pub(crate) fn frame(request: &mut Request<Bytes>) {
+    let length = request.body().len();
+    let expected = matches!(
+        *request.method(),
+        Method::POST | Method::PUT | Method::PATCH
+    );
+    let headers = request.headers_mut();
+    headers.remove(TRANSFER_ENCODING);
+    if length > 0 || expected || headers.contains_key(CONTENT_LENGTH) {
+        headers.insert(CONTENT_LENGTH, length.into());
+    }
+}
+
+/// Builds a reply that holds no slice of a connection's read buffer.
+///
+/// A slice keeps the whole buffer alive, so a kept reply of 100 bytes would cost 8 KiB or more.
+pub(crate) fn reply(
+    mut head: Parts,
+    mut chunks: impl Stream<Item = Result<Bytes, TransportError>> + Send + Unpin + 'static,
+) -> Response<Body> {
+    copy_values(&mut head.headers);
+    let mut cx = Context::from_waker(Waker::noop());
+    let mut start = Vec::new();
+    let next = loop {
+        match chunks.poll_next_unpin(&mut cx) {
+            Poll::Ready(None) => return Response::from_parts(head, Bytes::from(start).into()),
+            Poll::Ready(Some(Ok(chunk))) if start.len() + chunk.len() <= SMALL => {
+                start.extend_from_slice(&chunk);
+            }
+            Poll::Ready(next) => break next,
+            Poll::Pending => break None,
+        }
+    };
+    // A body that comes late and in one piece would be kept as it is.
+    let mut untouched = start.is_empty() && next.is_none();
+    let rest = chunks.map(move |chunk| match chunk {
+        Ok(first) if std::mem::take(&mut untouched) && first.len() <= SMALL => {
+            Ok(Bytes::copy_from_slice(&first))
+        }
+        other => other,
+    });
+    let start = (!start.is_empty()).then(|| Ok(start.into()));
+    let body = stream::iter(start.into_iter().chain(next)).chain(rest);
+    Response::from_parts(head, Body::streaming(body))
+}
+
+/// Moves all values to one allocation of their own.
+fn copy_values(headers: &mut HeaderMap) {
+    let mut copy = BytesMut::with_capacity(headers.values().map(HeaderValue::len).sum());
+    for value in headers.values_mut() {
+        copy.extend_from_slice(value.as_bytes());
+        if let Ok(copied) = HeaderValue::from_maybe_shared(copy.split().freeze()) {
+            *value = copied;
+        }
+    }
+}

@@ -1,0 +1,189 @@
+//! The pool: connections for reuse, within a cap on sockets.
+
+mod host;
+mod lease;
+mod link;
+mod state;
+
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::{Duration, Instant};
+
+use futures_util::future::{AbortHandle, abortable};
+use parking_lot::Mutex;
+use reqflow_core::{Error, ErrorKind, Exchange, Spawner, TransportConfig, TransportError};
+
+pub(crate) use lease::{Dial, Http1Lease, Lease, Reporter, Spare, StreamLease};
+pub(crate) use link::Ending;
+
+use crate::io::Tcp;
+use crate::origin::Address;
+use host::Ticket;
+use state::{Chore, Grant, HostId, State};
+
+/// A connection that fell idle this recently has only just been read.
+const JUST_NOW: Duration = Duration::from_micros(50);
+
+pub(crate) struct Pool {
+    state: Mutex<State>,
+    spawner: Arc<dyn Spawner>,
+    expiry: Mutex<Option<AbortHandle>>,
+}
+
+pub(crate) enum Checkout {
+    Open(Lease),
+    Dial(Dial),
+}
+
+impl Pool {
+    pub(crate) fn new(
+        spawner: Arc<dyn Spawner>,
+        config: &TransportConfig,
+    ) -> Result<Arc<Self>, Error> {
+        if config.max_sockets == 0 {
+            let message = "max_sockets must be at least 1";
+            return Err(Error::new(ErrorKind::InvalidRequest, message));
+        }
+        Ok(Arc::new(Self {
+            state: Mutex::new(State::new(config.max_sockets, config.http1_only)),
+            spawner,
+            expiry: Mutex::default(),
+        }))
+    }
+
+    /// Waits for a live connection to `address`, or for leave to open one.
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future gives up its place in line, and passes on anything that it was given.
+    pub(crate) async fn checkout(
+        self: &Arc<Self>,
+        address: Address<'_>,
+        exchange: &Exchange,
+    ) -> Result<Checkout, TransportError> {
+        loop {
+            let (host, grant) = self.update(|state| state.request(address));
+            let grant = match grant {
+                Ok(grant) => grant,
+                Err(ticket) => self.wait(host, ticket).await,
+            };
+            match grant {
+                Grant::Http1(connection, since) => {
+                    let mut lease = Http1Lease::new(self.clone(), host, connection);
+                    let connection = lease.connection();
+                    if connection.is_ready() && self.is_open(connection.tcp(), since, exchange) {
+                        return Ok(Checkout::Open(Lease::Http1(lease)));
+                    }
+                }
+                Grant::Stream(link, connection, since) => {
+                    let mut lease = StreamLease::new(self.clone(), (host, link), connection);
+                    let tcp = lease.connection().tcp();
+                    if since.is_none_or(|since| self.is_open(tcp, since, exchange)) {
+                        return Ok(Checkout::Open(Lease::Http2(lease)));
+                    }
+                    lease.ending = Ending::Closed;
+                }
+                Grant::Dial => return Ok(Checkout::Dial(Dial::new(self.clone(), host))),
+                Grant::TimedOut => {
+                    let message = format!("connecting to {} timed out", address.host_and_port());
+                    return Err(TransportError::new(ErrorKind::Connect, message));
+                }
+            }
+        }
+    }
+
+    pub(crate) fn spare(self: &Arc<Self>) -> Option<Spare> {
+        self.update(State::take_spare).then(|| Spare(self.clone()))
+    }
+
+    /// Closes the idle connections, and from now on each one that falls idle.
+    pub(crate) fn close(self: &Arc<Self>) {
+        self.update(State::close);
+        if let Some(task) = self.expiry.lock().take() {
+            task.abort();
+        }
+    }
+
+    /// Asks the system about an idle connection, since the runtime may not have seen it close.
+    ///
+    /// The call is saved only where a close is unlikely and the request could be repeated.
+    fn is_open(&self, tcp: &Tcp, idle_since: Instant, exchange: &Exchange) -> bool {
+        (exchange.is_idempotent() && self.spawner.now() < idle_since + JUST_NOW) || tcp.is_quiet()
+    }
+
+    async fn wait(self: &Arc<Self>, host: HostId, ticket: Ticket) -> Grant {
+        let mut waiter = Waiter {
+            pool: self,
+            host,
+            ticket: Some(ticket),
+        };
+        let grant = poll_fn(|cx| {
+            let grant = self.update(|state| state.collect(host, ticket, cx.waker()));
+            grant.map_or(Poll::Pending, Poll::Ready)
+        })
+        .await;
+        waiter.ticket.take();
+        grant
+    }
+
+    /// Changes the state, then does what that calls for. A wake or a drop may come back here, so
+    /// neither happens under the lock.
+    fn update<T>(self: &Arc<Self>, change: impl FnOnce(&mut State) -> T) -> T {
+        let mut state = self.state.lock();
+        let result = change(&mut state);
+        if !state.chores.is_empty() {
+            let chores = std::mem::take(&mut state.chores);
+            drop(state);
+            self.do_chores(chores);
+        }
+        result
+    }
+
+    /// Keeps their order, in which a socket closes before its successor is woken.
+    fn do_chores(self: &Arc<Self>, chores: Vec<Chore>) {
+        for chore in chores {
+            match chore {
+                Chore::Close(connection) => drop(connection),
+                Chore::Wake(waker) => waker.wake(),
+                Chore::StartExpiry => self.start_expiry(),
+            }
+        }
+    }
+
+    /// Starts the task that closes idle connections as they expire. It ends when there are none.
+    fn start_expiry(self: &Arc<Self>) {
+        let pool = self.clone();
+        let (task, handle) = abortable(async move {
+            while let Some(next) = pool.update(|state| state.expire(pool.spawner.now())) {
+                pool.spawner.sleep_until(next).await;
+            }
+        });
+        *self.expiry.lock() = Some(handle);
+        self.spawner.spawn(Box::pin(async {
+            let _ = task.await;
+        }));
+    }
+}
+
+/// A place in line, given up if it is dropped with its ticket.
+struct Waiter<'a> {
+    pool: &'a Arc<Pool>,
+    host: HostId,
+    ticket: Option<Ticket>,
+}
+
+impl Drop for Waiter<'_> {
+    fn drop(&mut self) {
+        let Some(ticket) = self.ticket else { return };
+        let (pool, host) = (self.pool.clone(), self.host);
+        match pool.update(|state| state.leave(host, ticket)) {
+            Some(Grant::Http1(connection, _)) => Http1Lease::new(pool, host, connection).put_back(),
+            Some(Grant::Stream(link, connection, _)) => {
+                drop(StreamLease::new(pool, (host, link), connection));
+            }
+            Some(Grant::Dial) => drop(Dial::new(pool, host)),
+            Some(Grant::TimedOut) | None => {}
+        }
+    }
+}
