@@ -1,0 +1,98 @@
+//! Streams, and the connections that carry them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::future::{join, join_all};
+use http::Request;
+use reqflow_core::{Exchange, Transport};
+use reqflow_tests::{Fault, Gate, Reply};
+
+use crate::rig::{Rig, config, http2_server, until};
+
+#[tokio::test]
+async fn a_burst_opens_just_the_connections_that_its_streams_need() {
+    let gate = Gate::new();
+    let held = gate.clone();
+    let server = http2_server().max_streams(100);
+    let server = server.start(move |_| Reply::ok("hi").after(&held));
+    let rig = Rig::new(&config());
+
+    join(rig.get_all(vec![server.url("/"); 950]), async {
+        until("all are in flight", || server.in_flight() == 950).await;
+        gate.open();
+    })
+    .await;
+
+    assert_eq!(rig.runtime.dialled(), 10);
+}
+
+#[tokio::test]
+async fn streams_are_not_piled_on_connections_that_take_only_a_few() {
+    let server = http2_server().goaway_after(5).start(|_| Reply::ok("hi"));
+    let rig = Rig::new(&config());
+    let exchange = Exchange::new(Arc::new(rig.runtime.clone()), false);
+    let (rig, server, exchange) = (&rig, &server, &exchange);
+
+    let refusals = join_all((0..300).map(|at| async move {
+        let mut refusals = 0;
+        while let Err(error) = rig.post(server.url(format!("/{at}"))).await {
+            assert!(!error.may_have_run(exchange), "{error}");
+            refusals += 1;
+        }
+        refusals
+    }))
+    .await;
+
+    assert!(refusals.iter().all(|&count| count <= 10), "{refusals:?}");
+    assert_eq!(server.requests().len(), 300);
+}
+
+#[tokio::test]
+async fn a_connection_that_was_silent_through_an_abandoned_exchange_is_not_used_again() {
+    let server = http2_server().start(|_| Reply::ok("hi"));
+    let rig = Rig::new(&config());
+    rig.get(server.url("/")).await.unwrap();
+    server.break_connections(Fault::Freeze);
+
+    let lost = tokio::time::timeout(Duration::from_millis(20), rig.get(server.url("/"))).await;
+
+    assert!(lost.is_err());
+    assert_eq!(rig.get(server.url("/")).await.unwrap(), "hi");
+    assert_eq!((rig.runtime.dialled(), rig.runtime.open()), (2, 1));
+}
+
+#[tokio::test]
+async fn bodies_that_nobody_reads_do_not_stall_the_others() {
+    let large = Bytes::from(vec![7; 3 << 20]);
+    let body = large.clone();
+    let server = http2_server().start(move |_| Reply::ok(body.clone()));
+    let rig = Rig::new(&config());
+    let exchange = Exchange::new(Arc::new(rig.runtime.clone()), true);
+    let mut unread = Vec::new();
+    for _ in 0..8 {
+        let request = Request::get(server.url("/")).body(Bytes::new()).unwrap();
+        unread.push(rig.transport.send(request, &exchange).await.unwrap());
+    }
+
+    assert_eq!(rig.get(server.url("/")).await.unwrap(), large);
+    assert_eq!(rig.runtime.dialled(), 1);
+}
+
+#[tokio::test]
+async fn headers_that_only_http1_knows_are_left_out() {
+    let server = http2_server().start(|_| Reply::ok("hi"));
+    let request = Request::get(server.url("/"))
+        .header("connection", "keep-alive")
+        .header("keep-alive", "timeout=5")
+        .header("te", "gzip")
+        .header("x-kept", "yes");
+
+    let rig = Rig::new(&config());
+    rig.send(request.body(Bytes::new()).unwrap()).await.unwrap();
+
+    let seen = &server.requests()[0];
+    assert_eq!(seen.header("connection"), None);
+    assert_eq!(seen.header("x-kept"), Some("yes"));
+}

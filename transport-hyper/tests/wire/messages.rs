@@ -1,0 +1,89 @@
+//! What goes on the wire, and what a reply holds on to.
+
+use bytes::Bytes;
+use http::Request;
+use reqflow_core::ErrorKind;
+use reqflow_tests::{Certificate, Gate, Reply, Server};
+
+use crate::rig::{Rig, config, http2_server, until};
+
+#[tokio::test]
+async fn the_stated_length_is_the_true_one() {
+    for kind in [Server::builder(), http2_server()] {
+        let server = kind.start(|_| Reply::ok("hi"));
+        let rig = Rig::new(&config());
+        let empty = Request::post(server.url("/")).body(Bytes::new());
+        let misstated = Request::post(server.url("/")).header("content-length", "2");
+
+        rig.send(empty.unwrap()).await.unwrap();
+        let misstated = misstated.body("whole".into());
+        rig.send(misstated.unwrap()).await.unwrap();
+
+        let seen = server.requests();
+        assert_eq!(seen[0].header("content-length"), Some("0"));
+        assert_eq!(seen[1].text(), "whole");
+    }
+}
+
+#[tokio::test]
+async fn large_bodies_arrive_intact_both_ways() {
+    let tls = Server::builder().tls(Certificate::Good);
+    let large: Bytes = (0..5_000_000_u32).map(|at| (at % 251) as u8).collect();
+    for kind in [Server::builder(), tls, http2_server()] {
+        let server = kind.start(|request| Reply::ok(request.body.clone()));
+        let request = Request::put(server.url("/")).body(large.clone()).unwrap();
+
+        let reply = Rig::new(&config()).send(request).await.unwrap();
+
+        assert!(*reply.body() == large);
+    }
+}
+
+#[tokio::test]
+async fn a_small_body_does_not_keep_the_read_buffer_alive() {
+    let late = std::time::Duration::from_millis(5);
+    for kind in [Server::builder(), http2_server()] {
+        let server = kind.start(move |request| match request.path() {
+            "/late" => Reply::ok(vec![b'x'; 100]).trickle(late),
+            _ => Reply::ok(vec![b'x'; 100]),
+        });
+        let rig = Rig::new(&config());
+        for path in ["/", "/late"] {
+            let body = rig.get(server.url(path)).await.unwrap();
+
+            let own = body.try_into_mut().expect("nothing shares its memory");
+            assert_eq!(own.capacity(), 100);
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_request_that_waits_for_a_socket_is_known_to_be_unsent() {
+    use reqflow_core::{Exchange, Transport};
+    let gate = Gate::new();
+    let server = Server::start(move |_| Reply::ok("hi").after(&gate));
+    let rig = Rig::new(&crate::rig::capped(1));
+    let new_exchange = || Exchange::new(std::sync::Arc::new(rig.runtime.clone()), false);
+    let (first, second) = (new_exchange(), new_exchange());
+    let request = || Request::post(server.url("/")).body(Bytes::new()).unwrap();
+
+    tokio::select! {
+        biased;
+        _ = rig.transport.send(request(), &first) => unreachable!("the gate is shut"),
+        _ = rig.transport.send(request(), &second) => unreachable!("it has no socket"),
+        () = until("one arrives", || server.in_flight() == 1) => {}
+    }
+
+    assert!(first.may_have_sent());
+    assert!(!second.may_have_sent());
+}
+
+#[tokio::test]
+async fn urls_that_cannot_be_sent_are_refused_without_dialling() {
+    let rig = Rig::new(&config());
+    for url in ["/relative", "ftp://127.0.0.1/", "http://127.0.0.1:99999/"] {
+        let error = rig.get(url).await.unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::InvalidRequest, "{url}");
+    }
+    assert_eq!(rig.runtime.dialled(), 0);
+}
