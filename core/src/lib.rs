@@ -1,12 +1,37 @@
 //! The part of reqflow that knows no runtime and no HTTP client.
-#![allow(dead_code, unused_imports)]
+//!
+//! Applications use the `reqflow` crate, which adds both. Depend on this one to write a library
+//! that leaves that choice to its users, and takes a [`Client`] from them; or to plug in a
+//! [`Transport`] or a [`Spawner`] of your own.
+//!
+//! - [`Request`], [`Response`], [`Outcome`] and [`Error`] are what goes in and comes out.
+//! - [`Client`] sends one request, or a [`Batch`] of any number, within its [`Limits`].
+//! - The `testing` feature has a scripted transport and a virtual clock, for unit tests.
+
+// The layers, lowest first. Each uses only those above it.
+mod values;
 
 mod seams;
-mod values;
+
+mod observers;
+mod policy;
+
+mod engine;
+
+mod batch;
+mod client;
+
+#[cfg(feature = "testing")]
+pub mod testing;
 
 pub use async_trait::async_trait;
 pub use bytes::Bytes;
 pub use futures_util::future::BoxFuture;
+pub use futures_util::stream::{Stream, StreamExt};
 pub use http::{self, Method, StatusCode};
+
+pub use batch::{Batch, BatchHandle, FallbackBatch, Outcomes};
+pub use client::{Client, ClientBuilder};
+pub use observers::{Latency, Stats};
 pub use seams::*;
 pub use values::*;

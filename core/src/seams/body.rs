@@ -16,7 +16,12 @@ use super::TransportError;
 pub struct Body {
     first: Bytes,
     rest: Option<BoxStream<'static, Result<Bytes, TransportError>>>,
+    /// Chunks since the last yield.
+    streak: u32,
 }
+
+/// A server that never lets its socket run dry must not keep timeouts and other tasks from running.
+const CHUNKS_PER_TURN: u32 = 32;
 
 impl Body {
     /// A body that is still arriving.
@@ -26,6 +31,7 @@ impl Body {
         Self {
             first: Bytes::new(),
             rest: Some(chunks.boxed()),
+            streak: 0,
         }
     }
 
@@ -40,6 +46,7 @@ impl From<Bytes> for Body {
         Self {
             first: whole,
             rest: None,
+            streak: 0,
         }
     }
 }
@@ -51,14 +58,20 @@ impl Stream for Body {
         if !self.first.is_empty() {
             return Poll::Ready(Some(Ok(std::mem::take(&mut self.first))));
         }
-        let next = self
-            .rest
-            .as_mut()
-            .map_or(Poll::Ready(None), |rest| rest.poll_next_unpin(cx));
-        if let Poll::Ready(None) = next {
-            self.rest = None;
+        let streak = std::mem::take(&mut self.streak);
+        let Some(rest) = &mut self.rest else {
+            return Poll::Ready(None);
+        };
+        if streak == CHUNKS_PER_TURN {
+            cx.waker().wake_by_ref();
+            return Poll::Pending;
         }
-        next
+        let next = std::task::ready!(rest.poll_next_unpin(cx));
+        match next {
+            Some(_) => self.streak = streak + 1,
+            None => self.rest = None,
+        }
+        Poll::Ready(next)
     }
 }
 

@@ -8,7 +8,7 @@ use async_lock::Semaphore;
 use futures_channel::oneshot;
 
 use super::Spawner;
-use crate::values::{Error, ErrorKind};
+use crate::values::Error;
 
 /// Runs blocking or CPU-heavy functions on a [`Spawner`]'s threads, a bounded number at once.
 ///
@@ -68,7 +68,7 @@ pub(crate) async fn unblock<T: Send + 'static>(
     }));
     receiver
         .await
-        .map_err(|_| Error::new(ErrorKind::Cancelled, "the runtime shut down"))?
+        .map_err(|_| Error::shut_down())?
         .map_err(|payload| Error::panicked("a blocking function", &*payload))
 }
 

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Instant;
 
 use futures_util::future::BoxFuture;
@@ -25,13 +26,41 @@ pub trait Spawner: Send + Sync + 'static {
     fn now(&self) -> Instant;
 }
 
+impl<T: Spawner + ?Sized> Spawner for Arc<T> {
+    fn spawn(&self, task: BoxFuture<'static, ()>) {
+        (**self).spawn(task);
+    }
+
+    fn spawn_blocking(&self, job: Box<dyn FnOnce() + Send>) {
+        (**self).spawn_blocking(job);
+    }
+
+    fn sleep_until(&self, deadline: Instant) -> BoxFuture<'static, ()> {
+        (**self).sleep_until(deadline)
+    }
+
+    fn now(&self) -> Instant {
+        (**self).now()
+    }
+}
+
 /// Opens TCP streams on a runtime, for transports that do their own HTTP.
 pub trait Dialer: Send + Sync + 'static {
     /// Connects to `address`, with Nagle's algorithm off. Dropping the future gives up.
     fn dial(&self, address: SocketAddr) -> BoxFuture<'static, io::Result<Box<dyn Socket>>>;
 }
 
+impl<T: Dialer + ?Sized> Dialer for Arc<T> {
+    fn dial(&self, address: SocketAddr) -> BoxFuture<'static, io::Result<Box<dyn Socket>>> {
+        (**self).dial(address)
+    }
+}
+
 /// An open stream of bytes.
+///
+/// A read into an empty buffer takes nothing, and asks the system itself rather than the reactor:
+/// it is ready if bytes or the end of the stream are waiting, and otherwise pending. That is how a
+/// pool sees that an idle connection has closed.
 pub trait Socket: AsyncRead + AsyncWrite + Send + Unpin + 'static {}
 
 impl<T: AsyncRead + AsyncWrite + Send + Unpin + 'static> Socket for T {}

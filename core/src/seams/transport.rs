@@ -122,6 +122,11 @@ impl TransportError {
         self.proof == Proof::Nothing && exchange.may_have_sent()
     }
 
+    pub(crate) fn transient(mut self) -> Self {
+        self.transient = true;
+        self
+    }
+
     pub(crate) fn is_undelivered(&self) -> bool {
         self.proof == Proof::Undelivered
     }

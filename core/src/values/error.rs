@@ -117,6 +117,14 @@ impl Error {
         Self::new(ErrorKind::InvalidRequest, message)
     }
 
+    pub(crate) fn stopped() -> Self {
+        Self::new(ErrorKind::Cancelled, "cancelled before it finished")
+    }
+
+    pub(crate) fn shut_down() -> Self {
+        Self::new(ErrorKind::Cancelled, "the runtime shut down")
+    }
+
     pub(crate) fn panicked(what: &str, payload: &(dyn Any + Send)) -> Self {
         let text = payload.downcast_ref::<&str>().copied();
         let text = text.or(payload.downcast_ref::<String>().map(String::as_str));
@@ -148,7 +156,10 @@ impl fmt::Display for Error {
         f.write_str(&self.0.message)?;
         if f.alternate() {
             for cause in std::iter::successors(self.source(), |&cause| cause.source()) {
-                write!(f, ": {cause}")?;
+                let cause = cause.to_string();
+                if !self.0.message.contains(&cause) {
+                    write!(f, ": {cause}")?;
+                }
             }
         }
         Ok(())

@@ -37,6 +37,18 @@ impl<T> Outcome<T> {
 }
 
 impl Outcome {
+    pub(crate) fn unsent(index: usize, request: Request, error: Error) -> Self {
+        let (elapsed, in_flight) = (Duration::ZERO, Duration::ZERO);
+        Self {
+            index,
+            request,
+            attempts: 0,
+            elapsed,
+            in_flight,
+            result: Err(error),
+        }
+    }
+
     /// The final reply, whether it counts as a success or not.
     pub fn response(&self) -> Option<&Response> {
         self.result.as_ref().map_or_else(Error::response, Some)

@@ -388,6 +388,19 @@ impl Request {
         self.details.as_deref().unwrap_or_else(|| &PLAIN)
     }
 
+    /// Roughly the bytes that it holds beyond its fixed size.
+    pub(crate) fn weight(&self) -> usize {
+        let details = self.details.as_deref().map_or(0, |details| {
+            details.body.len()
+                + details
+                    .headers
+                    .values()
+                    .map(HeaderValue::len)
+                    .sum::<usize>()
+        });
+        self.url().len() + details
+    }
+
     pub(crate) fn destination(&self) -> &Destination {
         &self.destination
     }

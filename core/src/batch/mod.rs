@@ -1,0 +1,262 @@
+//! Batches: many requests in, one outcome for each out.
+
+mod fallback;
+mod feed;
+mod outcomes;
+
+use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use futures_util::stream::{BoxStream, StreamExt};
+
+pub use fallback::FallbackBatch;
+pub use outcomes::{BatchHandle, Outcomes};
+
+use crate::client::Client;
+use crate::engine::BatchOptions;
+use crate::seams::{BlockingPool, Observer};
+use crate::values::{BatchError, BoxError, Error, ErrorKind, Limits, Outcome, Request, Response};
+use feed::Feed;
+
+const DEFAULT_CONCURRENCY: usize = 64;
+
+/// Turns a stream of replies into a stream of what was parsed from them.
+type Parser<'a, T> =
+    Box<dyn FnOnce(BoxStream<'a, Outcome>) -> BoxStream<'a, Outcome<T>> + Send + 'a>;
+
+/// Requests to be sent together. Nothing happens until one of its modes is polled.
+///
+/// | mode | gives | memory |
+/// |---|---|---|
+/// | [`all`](Self::all) | every outcome, in input order | grows with the input |
+/// | [`try_all`](Self::try_all) | every value, or the first failure | grows with the input |
+/// | [`stream`](Self::stream) | outcomes as they finish | bounded |
+/// | [`stream_ordered`](Self::stream_ordered) | outcomes in input order | bounded |
+///
+/// Every request taken from the source gets exactly one outcome. Dropping the mode's future or
+/// stream cancels all the batch's work, even requests in flight that are not idempotent.
+///
+/// ```
+/// # use reqflow_core::testing::{Mock, Reply, Sim};
+/// # let sim = Sim::new();
+/// # let client = sim.client(&Mock::new().on("https://", [Reply::ok("hello")]));
+/// # sim.run(async {
+/// let urls = ["https://example.com/", "not a URL"];
+/// let texts = client.batch(urls).parse(|reply| reply.text()).fallback(String::new()).all().await;
+/// assert_eq!(texts, ["hello", ""]);
+/// # });
+/// ```
+#[must_use = "a batch does nothing until `all`, `try_all` or one of its streams is polled"]
+pub struct Batch<'a, T = Response> {
+    client: Client,
+    source: BoxStream<'a, Request>,
+    options: BatchOptions,
+    parser: Parser<'a, T>,
+}
+
+impl<'a> Batch<'a> {
+    pub(crate) fn new(client: Client, source: BoxStream<'a, Request>) -> Self {
+        let limits = Limits::new().concurrency(DEFAULT_CONCURRENCY);
+        let options = BatchOptions {
+            limits,
+            ..BatchOptions::default()
+        };
+        Self {
+            client,
+            source,
+            options,
+            parser: Box::new(|replies| replies),
+        }
+    }
+
+    /// Turns each successful reply into a value, on the task that polls the batch.
+    ///
+    /// An error from `parse` fails that request, as [`Decode`](ErrorKind::Decode) unless it is an
+    /// [`Error`] already. So does a panic.
+    pub fn parse<T, E: Into<BoxError>>(
+        self,
+        mut parse: impl FnMut(Response) -> Result<T, E> + Send + 'a,
+    ) -> Batch<'a, T> {
+        self.with_parser(Box::new(move |replies| {
+            let parse_one =
+                move |outcome: Outcome| outcome.map_result(|reply| apply(&mut parse, reply?));
+            replies.map(parse_one).boxed()
+        }))
+    }
+
+    /// Like [`parse`](Self::parse), for a parser that blocks or is heavy: it runs on `pool`.
+    pub fn parse_blocking<T: Send + 'static, E: Into<BoxError>>(
+        self,
+        pool: &BlockingPool,
+        parse: impl Fn(Response) -> Result<T, E> + Send + Sync + 'static,
+    ) -> Batch<'a, T> {
+        let (pool, parse) = (pool.clone(), Arc::new(parse));
+        self.with_parser(Box::new(move |replies| {
+            // Twice the pool, so that one slow reply does not leave its other threads idle.
+            let ahead = pool.size().saturating_mul(2);
+            let parse_one = move |outcome: Outcome| {
+                let (pool, parse) = (pool.clone(), parse.clone());
+                async move {
+                    let parsed = match outcome.result.clone() {
+                        Ok(reply) => pool.run(move || apply(&*parse, reply)).await,
+                        Err(error) => Ok(Err(error)),
+                    };
+                    outcome.map_result(|_| parsed.map_err(|error| error.ran_if(true))?)
+                }
+            };
+            replies.map(parse_one).buffered(ahead).boxed()
+        }))
+    }
+
+    fn with_parser<T>(self, parser: Parser<'a, T>) -> Batch<'a, T> {
+        Batch {
+            client: self.client,
+            source: self.source,
+            options: self.options,
+            parser,
+        }
+    }
+}
+
+fn apply<T, E: Into<BoxError>>(
+    parse: impl FnOnce(Response) -> Result<T, E>,
+    reply: Response,
+) -> Result<T, Error> {
+    let error = match catch_unwind(AssertUnwindSafe(|| parse(reply))) {
+        Ok(Ok(value)) => return Ok(value),
+        Ok(Err(error)) => match error.into().downcast::<Error>() {
+            Ok(error) => *error,
+            Err(other) => Error::new(ErrorKind::Decode, other.to_string()).with_source(other),
+        },
+        Err(panic) => Error::panicked("the parser", &*panic),
+    };
+    Err(error.ran_if(true))
+}
+
+impl<'a, T: 'a> Batch<'a, T> {
+    /// At most this many of its attempts in flight. The default is 64.
+    pub fn concurrency(self, slots: usize) -> Self {
+        self.limits(Limits::new().concurrency(slots))
+    }
+
+    /// Limits this batch, within the client's limits. A limit of zero fails each request at once.
+    pub fn limits(mut self, limits: Limits) -> Self {
+        self.options.limits.update(&limits);
+        self
+    }
+
+    /// Adds an observer of this batch alone.
+    pub fn observe(mut self, observer: impl Observer) -> Self {
+        self.options.observers.push(Arc::new(observer));
+        self
+    }
+
+    /// [Stops](Outcomes::stop) the batch at its first failure, before that request's slot can go
+    /// to another.
+    pub fn fail_fast(mut self) -> Self {
+        self.options.fail_fast = true;
+        self
+    }
+
+    /// Gives `value` in place of each failure, so that the modes yield plain values.
+    pub fn fallback(self, value: T) -> FallbackBatch<'a, T>
+    where
+        T: Clone + Send,
+    {
+        self.fallback_with(move |_, _| value.clone())
+    }
+
+    /// Gives what `fallback` makes of each failure, so that the modes yield plain values.
+    pub fn fallback_with(
+        self,
+        fallback: impl FnMut(Request, Error) -> T + Send + 'a,
+    ) -> FallbackBatch<'a, T> {
+        FallbackBatch::new(self, Box::new(fallback))
+    }
+
+    /// Every outcome, in input order.
+    pub async fn all(self) -> Vec<Outcome<T>> {
+        in_input_order(self.stream(), |_| {}).await
+    }
+
+    /// Every value in input order, or the first failure to happen.
+    ///
+    /// After a failure it starts nothing new, cancels the idempotent requests in flight, and waits
+    /// for the others. The error holds the outcomes of all that had been taken.
+    pub async fn try_all(self) -> Result<Vec<T>, BatchError<T>> {
+        let mut first = None;
+        let note_failure = |outcome: &Outcome<T>| {
+            first = first.or(outcome.result.is_err().then_some(outcome.index));
+        };
+        let mut outcomes = in_input_order(self.fail_fast().stream(), note_failure).await;
+        match first.map(|index| outcomes.remove(index)) {
+            Some(Outcome {
+                index,
+                request,
+                result: Err(error),
+                ..
+            }) => Err(BatchError {
+                index,
+                request,
+                error,
+                others: outcomes,
+            }),
+            _ => Ok(outcomes
+                .into_iter()
+                .filter_map(|outcome| outcome.result.ok())
+                .collect()),
+        }
+    }
+
+    /// The outcomes, as they finish.
+    pub fn stream(self) -> Outcomes<'a, Outcome<T>> {
+        let fail_fast = self.options.fail_fast;
+        let feed = Feed::start(self.client, self.source, self.options);
+        let handle = feed.handle().clone();
+        let mut outcomes = (self.parser)(feed.boxed());
+        if fail_fast {
+            // The engine stops at the failures that it sees. These are the parser's.
+            let handle = handle.clone();
+            let stop_at_failure = move |outcome: &Outcome<T>| {
+                if outcome.result.is_err() {
+                    handle.stop();
+                }
+            };
+            outcomes = outcomes.inspect(stop_at_failure).boxed();
+        }
+        Outcomes::new(outcomes, handle)
+    }
+
+    /// The outcomes, in input order. Later requests go on while an earlier one is slow, until the
+    /// outcomes held back reach 32,768 or 64 MiB.
+    pub fn stream_ordered(mut self) -> Outcomes<'a, Outcome<T>> {
+        self.options.ordered = true;
+        self.stream()
+    }
+}
+
+async fn in_input_order<T>(
+    mut outcomes: Outcomes<'_, Outcome<T>>,
+    mut inspect: impl FnMut(&Outcome<T>),
+) -> Vec<Outcome<T>> {
+    let mut slots = Vec::new();
+    while let Some(outcome) = outcomes.next().await {
+        inspect(&outcome);
+        let index = outcome.index;
+        slots.resize_with(slots.len().max(index + 1), || None);
+        slots[index] = Some(outcome);
+    }
+    slots
+        .into_iter()
+        .map(|slot| slot.expect("every index gets an outcome"))
+        .collect()
+}
+
+impl<T> fmt::Debug for Batch<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Batch")
+            .field("limits", &self.options.limits)
+            .finish_non_exhaustive()
+    }
+}

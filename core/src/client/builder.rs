@@ -1,0 +1,185 @@
+//! Configuring a client.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::{HeaderName, HeaderValue};
+
+use super::{Client, Owner};
+use crate::engine::{Engine, LookAhead, Settings};
+use crate::seams::{Observer, Spawner, Transport, TransportConfig};
+use crate::values::{Error, Limits, Response, Retry, Scope, Verdict, parse_header};
+
+const DEFAULT_CONCURRENCY: usize = 1000;
+
+type Backend = (Arc<dyn Transport>, Arc<dyn Spawner>);
+
+/// Configures a [`Client`]. A mistake is held until [`build`](Self::build) reports it.
+#[must_use]
+pub struct ClientBuilder {
+    backend: Result<Backend, Error>,
+    settings: Settings,
+    limits: Vec<(Scope, Limits)>,
+}
+
+impl ClientBuilder {
+    pub(super) fn new(backend: Result<Backend, Error>) -> Self {
+        let concurrency = DEFAULT_CONCURRENCY.min(TransportConfig::default().max_sockets);
+        let limits = vec![(Scope::Client, Limits::new().concurrency(concurrency))];
+        Self {
+            backend,
+            settings: Settings::default(),
+            limits,
+        }
+    }
+
+    /// A builder whose `build` fails with `error`, for when a transport could not be made.
+    pub fn failed(error: Error) -> Self {
+        Self::new(Err(error))
+    }
+
+    /// Limits everything that the client sends. The default concurrency is 1,000, or less if the
+    /// process's limit on open files demands it.
+    pub fn limits(self, limits: Limits) -> Self {
+        self.scope(Scope::Client, limits)
+    }
+
+    /// Limits each host on its own. By default a host has no limits.
+    pub fn per_host(self, limits: Limits) -> Self {
+        self.scope(Scope::EachHost, limits)
+    }
+
+    /// Limits each [key](crate::Request::key) on its own. By default a key has no limits.
+    pub fn per_key(self, limits: Limits) -> Self {
+        self.scope(Scope::EachKey, limits)
+    }
+
+    /// Limits any scope, such as one host or one key.
+    pub fn scope(mut self, scope: Scope, limits: Limits) -> Self {
+        self.limits.push((scope, limits));
+        self
+    }
+
+    /// The retry policy of requests that have none of their own. The default is three retries.
+    pub fn retry(mut self, retry: Retry) -> Self {
+        self.settings.retry = retry;
+        self
+    }
+
+    /// Limits each attempt of requests that have no timeout of their own. The default is 60 s, and
+    /// 10 minutes for a request that is not idempotent, since giving up loses its reply.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.settings.timeout = Some(timeout);
+        self
+    }
+
+    /// How long a host may push back, or stay away after it has answered, before its requests
+    /// fail. The default is 120 s.
+    pub fn patience(mut self, patience: Duration) -> Self {
+        self.settings.patience = patience;
+        self
+    }
+
+    /// Whether a host that stops answering is held, probed and in the end given up on. It is on
+    /// by default. With it off, every request uses its own retries.
+    pub fn breaker(mut self, on: bool) -> Self {
+        self.settings.breaker = on;
+        self
+    }
+
+    /// How many redirects one request follows. The default is 10; with 0 a 3xx is a final reply.
+    pub fn max_redirects(mut self, redirects: u32) -> Self {
+        self.settings.max_redirects = redirects;
+        self
+    }
+
+    /// The largest body, after decompression, that is read into memory. The default is 64 MiB.
+    pub fn max_body(mut self, bytes: u64) -> Self {
+        self.settings.max_body = bytes;
+        self
+    }
+
+    /// The largest body, after decompression, that is streamed to a sink. The default is 16 GiB.
+    pub fn max_sink_body(mut self, bytes: u64) -> Self {
+        self.settings.max_sink_body = bytes;
+        self
+    }
+
+    /// How far a batch reads ahead of its busy hosts to find work for idle slots. The default is
+    /// 32,768 requests or 16 MiB, whichever comes first.
+    pub fn look_ahead(mut self, requests: usize, bytes: usize) -> Self {
+        self.settings.look_ahead = LookAhead { requests, bytes };
+        self
+    }
+
+    /// Sets a header on every request that does not set it, whatever its host. Like a request's
+    /// own headers, it does not follow a redirect to another origin.
+    pub fn header(
+        mut self,
+        name: impl TryInto<HeaderName>,
+        value: impl TryInto<HeaderValue>,
+    ) -> Self {
+        match parse_header(name, value) {
+            Ok((name, value)) => drop(self.settings.headers.insert(name, value)),
+            Err(reason) => self.backend = self.backend.and(Err(Error::invalid(reason))),
+        }
+        self
+    }
+
+    /// Rules on final replies; `None` leaves a reply to its status. It sees no body that was
+    /// discarded or streamed to a sink.
+    ///
+    /// ```
+    /// # use reqflow_core::{StatusCode, Verdict, testing::{Mock, Sim}};
+    /// # let builder = Sim::new().builder(&Mock::new());
+    /// let builder = builder.classify(|reply| match reply.status() {
+    ///     StatusCode::NOT_FOUND => Some(Verdict::Accept),
+    ///     StatusCode::FORBIDDEN if reply.body().starts_with(b"quota") => Some(Verdict::Pushback),
+    ///     _ => None,
+    /// });
+    /// ```
+    pub fn classify(
+        mut self,
+        classifier: impl Fn(&Response) -> Option<Verdict> + Send + Sync + 'static,
+    ) -> Self {
+        self.settings.classifier = Some(Arc::new(classifier));
+        self
+    }
+
+    /// Adds an observer of everything that the client sends.
+    pub fn observe(mut self, observer: impl Observer) -> Self {
+        self.settings.observers.push(Arc::new(observer));
+        self
+    }
+
+    /// Wraps the transport in [middleware](Transport#middleware). The last one added runs first.
+    pub fn wrap<T: Transport>(mut self, wrapper: impl FnOnce(Arc<dyn Transport>) -> T) -> Self {
+        self.backend = self
+            .backend
+            .map(|(inner, spawner)| (Arc::new(wrapper(inner)) as _, spawner));
+        self
+    }
+
+    /// Makes the client, or reports the first mistake. It starts no task until it has work.
+    pub fn build(self) -> Result<Client, Error> {
+        let (transport, spawner) = self.backend?;
+        let client = Client(Arc::new(Owner(Engine::new(
+            transport,
+            spawner,
+            self.settings,
+        ))));
+        for (scope, limits) in self.limits {
+            client.set_limits(scope, limits)?;
+        }
+        Ok(client)
+    }
+}
+
+impl fmt::Debug for ClientBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ClientBuilder")
+            .field("limits", &self.limits)
+            .finish_non_exhaustive()
+    }
+}

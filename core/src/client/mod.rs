@@ -1,0 +1,146 @@
+//! The client: the handle through which requests are sent.
+
+mod builder;
+
+use std::fmt;
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::task::Poll;
+
+use futures_util::stream::{self, Stream, StreamExt};
+
+pub use builder::ClientBuilder;
+
+use crate::batch::Batch;
+use crate::engine::{Engine, JobId, Mailbox};
+use crate::observers::Stats;
+use crate::seams::{BlockingPool, Spawner, Transport};
+use crate::values::{Error, Limits, Request, Response, Scope};
+
+/// Sends requests within its limits, retries them safely, and accounts for every one.
+///
+/// It is cheap to clone, and clones share everything: limits, connections, each host's health.
+/// Its tasks and connections end when the last clone and the last of its batches are dropped.
+///
+/// ```
+/// # use reqflow_core::testing::{Mock, Reply, Sim};
+/// # let sim = Sim::new();
+/// # let client = sim.client(&Mock::new().on("https://", [Reply::ok("hello")]));
+/// # sim.run(async {
+/// let reply = client.send("https://example.com/").await?;
+/// assert_eq!(reply.text()?, "hello");
+///
+/// let urls = (1..=100).map(|page| format!("https://example.com/{page}"));
+/// let pages = client.batch(urls).concurrency(10).try_all().await?;
+/// assert_eq!(pages.len(), 100);
+/// # Ok::<(), reqflow_core::Error>(())
+/// # }).unwrap();
+/// ```
+#[derive(Clone)]
+pub struct Client(Arc<Owner>);
+
+/// The engine's own tasks keep it alive, so something else has to tell it when to close.
+struct Owner(Arc<Engine>);
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        self.0.close();
+    }
+}
+
+impl Client {
+    /// Starts building a client that sends through `transport` and runs on `spawner`.
+    pub fn builder(transport: impl Transport, spawner: impl Spawner) -> ClientBuilder {
+        ClientBuilder::new(Ok((Arc::new(transport), Arc::new(spawner))))
+    }
+
+    /// Sends one request, with all the limits and retries that a batch's requests get.
+    ///
+    /// Any final reply but a 2xx is an [`Error`] that holds the [`Response`].
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future cancels the request and frees its slots. It may have run by then.
+    pub async fn send(&self, request: impl Into<Request>) -> Result<Response, Error> {
+        let (engine, mailbox) = (self.engine(), Mailbox::single());
+        let job = engine.submit(&mailbox, 0, request.into());
+        let mut sending = Sending {
+            engine,
+            mailbox,
+            job,
+        };
+        let outcome = poll_fn(|cx| {
+            sending.mailbox.consumer.register(cx.waker());
+            sending.mailbox.take().map_or(Poll::Pending, Poll::Ready)
+        })
+        .await;
+        sending.job = None;
+        outcome.result
+    }
+
+    /// A batch of the requests, or URLs, that `requests` yields.
+    ///
+    /// The iterator is read lazily, by whichever task polls the batch. It may borrow and may be
+    /// endless, but must not block; for a source that waits, use [`batch_stream`](Self::batch_stream).
+    pub fn batch<'a, I>(&self, requests: I) -> Batch<'a>
+    where
+        I: IntoIterator<Item: Into<Request>, IntoIter: Send + 'a>,
+    {
+        self.batch_stream(stream::iter(requests))
+    }
+
+    /// A batch of the requests, or URLs, that `requests` yields as they become available.
+    pub fn batch_stream<'a>(
+        &self,
+        requests: impl Stream<Item: Into<Request>> + Send + 'a,
+    ) -> Batch<'a> {
+        Batch::new(self.clone(), requests.map(|request| request.into()).boxed())
+    }
+
+    /// Changes whatever `limits` names for `scope`, from now on. Nothing in flight is cancelled.
+    ///
+    /// It fails, and changes nothing, for a limit of zero or a host that cannot be one.
+    pub fn set_limits(&self, scope: Scope, limits: Limits) -> Result<(), Error> {
+        self.engine().set_limits(&scope, &limits)
+    }
+
+    /// What the client has done so far, and what it is waiting for.
+    pub fn stats(&self) -> Stats {
+        self.engine().stats()
+    }
+
+    /// A new pool that runs up to `size` blocking functions at once, on the client's runtime.
+    pub fn blocking_pool(&self, size: usize) -> BlockingPool {
+        BlockingPool::new(self.spawner().clone(), size)
+    }
+
+    /// The runtime that the client runs on: its tasks, threads and clock.
+    pub fn spawner(&self) -> &Arc<dyn Spawner> {
+        self.engine().spawner()
+    }
+
+    pub(crate) fn engine(&self) -> &Arc<Engine> {
+        &self.0.0
+    }
+}
+
+/// Cancels a single request unless it has ended.
+struct Sending<'a> {
+    engine: &'a Arc<Engine>,
+    mailbox: Arc<Mailbox>,
+    job: Option<JobId>,
+}
+
+impl Drop for Sending<'_> {
+    fn drop(&mut self) {
+        if let Some(job) = self.job {
+            self.engine.abandon_single(&self.mailbox, job);
+        }
+    }
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Client").finish_non_exhaustive()
+    }
+}

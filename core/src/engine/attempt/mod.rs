@@ -1,0 +1,300 @@
+//! One attempt: send the request, read the reply, and rule on it.
+
+mod budget;
+mod decode;
+mod receive;
+mod spool;
+mod watch;
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::{Instant, SystemTime};
+
+use bytes::Bytes;
+use futures_util::FutureExt;
+use futures_util::task::AtomicWaker;
+use http::{Method, StatusCode};
+
+pub(super) use budget::BodyBudget;
+
+use super::Engine;
+use super::job::Job;
+use crate::policy::{is_pushback, is_redirect, is_transient, retry_after};
+use crate::seams::{Body, Exchange, TransportError};
+use crate::values::{Destination, Error, ErrorKind, Response, Url, Verdict};
+use spool::Spool;
+use watch::Watch;
+
+/// How often a request that was provably not delivered goes again within one attempt.
+const MAX_RESENDS: u32 = 32;
+
+pub(super) enum Ending {
+    Accepted(Response),
+    /// The job's hop has moved on from this one.
+    Redirected {
+        method: Method,
+        from: Url,
+    },
+    Failed(Failure),
+}
+
+pub(super) struct Failure {
+    /// Its `may_have_run` speaks of this attempt alone.
+    pub(super) error: Error,
+    pub(super) remedy: Remedy,
+}
+
+/// What could help after a failure.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Remedy {
+    /// It was cancelled, or ruled final, so not even a caller's retry policy is asked.
+    Stop,
+    None,
+    Retry,
+    /// A classifier vouches that a retry is safe.
+    RetryAnyway,
+    SlowDown,
+}
+
+impl Failure {
+    fn new(error: Error, remedy: Remedy) -> Self {
+        Self { error, remedy }
+    }
+}
+
+impl From<TransportError> for Failure {
+    fn from(error: TransportError) -> Self {
+        let remedy = if error.is_transient() {
+            Remedy::Retry
+        } else {
+            Remedy::None
+        };
+        Self::new(
+            Error::new(error.kind(), error.to_string()).with_source(error.into_source()),
+            remedy,
+        )
+    }
+}
+
+/// What the attempt in hand has come to so far.
+#[derive(Default)]
+pub(super) struct Seen {
+    pub(super) status: Option<StatusCode>,
+    pub(super) bytes_sent: u64,
+    pub(super) bytes_received: u64,
+    /// The transport proved that the server did not act, or the reply did.
+    harmless: bool,
+}
+
+/// What a worker keeps from one attempt to the next, so that an attempt allocates none of it.
+pub(super) struct Runner {
+    engine: Arc<Engine>,
+    exchange: Exchange,
+    watch: Watch,
+    seen: Seen,
+    running: bool,
+}
+
+impl Runner {
+    pub(super) fn new(engine: Arc<Engine>, bell: Arc<AtomicWaker>) -> Self {
+        Self {
+            exchange: Exchange::new(engine.spawner.clone(), true),
+            watch: Watch::new(engine.spawner.clone(), bell, engine.started),
+            seen: Seen::default(),
+            running: false,
+            engine,
+        }
+    }
+
+    /// Rung when the worker has a new job, or its job is cancelled.
+    pub(super) fn bell(&self) -> &AtomicWaker {
+        self.watch.bell()
+    }
+
+    pub(super) fn seen(&self) -> &Seen {
+        &self.seen
+    }
+
+    pub(super) fn got_reply(&self) -> bool {
+        self.seen.status.is_some()
+    }
+
+    pub(super) fn connected_at(&self) -> Option<Instant> {
+        self.exchange.connected_at()
+    }
+
+    pub(super) async fn run(&mut self, job: &mut Job, admitted: Instant) -> Ending {
+        if job.last_error.take().is_some() || job.attempts == 0 {
+            job.attempts += 1;
+        }
+        let default_timeout = self.engine.settings.timeout(job.hop_is_idempotent());
+        self.watch.start(
+            job.request.details().timeout.unwrap_or(default_timeout),
+            admitted,
+        );
+        self.seen = Seen::default();
+        self.running = true;
+        let result = AssertUnwindSafe(self.attempt(job)).catch_unwind().await;
+        self.running = false;
+        match result {
+            Ok(Ok(ending)) => ending,
+            Ok(Err(failure)) => self.failed(failure),
+            Err(panic) => {
+                let error = Error::panicked("the transport or a classifier", &*panic);
+                self.failed(Failure::new(error, Remedy::Stop))
+            }
+        }
+    }
+
+    /// The ending of an attempt whose future was dropped, or `None` if none had begun.
+    pub(super) fn interrupted(&self, error: Error) -> Option<Ending> {
+        self.running
+            .then(|| self.failed(Failure::new(error, Remedy::Stop)))
+    }
+
+    /// Every failure passes through here, after the transport's future is gone, to be told
+    /// whether it may have run.
+    fn failed(&self, Failure { error, remedy }: Failure) -> Ending {
+        let ran = !self.seen.harmless && (self.got_reply() || self.exchange.may_have_sent());
+        Ending::Failed(Failure::new(error.ran_if(ran), remedy))
+    }
+
+    async fn attempt(&mut self, job: &mut Job) -> Result<Ending, Failure> {
+        let (head, body) = self.send(job).await?.into_parts();
+        let mut response = Response {
+            status: head.status,
+            version: head.version,
+            headers: head.headers,
+            body: Bytes::new(),
+            url: job.hop.url().clone(),
+            redirected: job.hop.is_redirected(),
+        };
+        self.seen.status = Some(response.status);
+        self.seen.harmless = response.status.is_client_error() || is_pushback(&response);
+
+        if self.engine.settings.max_redirects > 0 && is_redirect(response.status, &response.headers)
+        {
+            return self.follow(job, response, body).await;
+        }
+        let mut spool = None;
+        match job.request.destination() {
+            Destination::Nowhere => self.skim(job, &response, body).await?,
+            Destination::Sink(sink) if response.status.is_success() => {
+                let spool = spool.insert(Spool::new(sink.clone()));
+                Box::pin(self.pour(job, &response, body, spool)).await?;
+            }
+            _ => response.body = self.collect(job, &response, body).await?,
+        }
+        let mut response = self.rule(job, response)?;
+        if let Destination::Sink(sink) = job.request.destination() {
+            let mut spool = spool.unwrap_or_else(|| Spool::new(sink.clone()));
+            spool.push(std::mem::take(&mut response.body));
+            Box::pin(spool.finish(&*self.engine.spawner)).await?;
+        }
+        Ok(Ending::Accepted(response))
+    }
+
+    async fn send(&mut self, job: &Job) -> Result<http::Response<Body>, Failure> {
+        let Self {
+            engine,
+            exchange,
+            watch,
+            seen,
+            ..
+        } = self;
+        let mut resends = 0;
+        loop {
+            exchange.begin(
+                job.hop_is_idempotent(),
+                job.hop.left_origin(),
+                job.request.shared_data(),
+            );
+            seen.harmless = true;
+            let request = job.hop.to_http(&job.request, &engine.settings.headers);
+            let request = request.map_err(|error| Failure::new(error, Remedy::Stop))?;
+            seen.harmless = false;
+            seen.bytes_sent = request.body().len() as u64;
+
+            let sent = watch
+                .guard(job, engine.transport.send(request, exchange))
+                .await;
+            let awaited = || {
+                if exchange.may_have_sent() {
+                    "no reply"
+                } else {
+                    "no connection"
+                }
+            };
+            let error = match sent.map_err(|interrupt| interrupt.failure(awaited()))? {
+                Ok(reply) => return Ok(reply),
+                Err(error) => error,
+            };
+            seen.harmless = !error.may_have_run(exchange);
+            resends += 1;
+            if !error.is_undelivered() || resends > MAX_RESENDS || job.must_abort() {
+                return Err(error.into());
+            }
+        }
+    }
+
+    async fn follow(
+        &mut self,
+        job: &mut Job,
+        response: Response,
+        body: Body,
+    ) -> Result<Ending, Failure> {
+        // The body is read only to keep the connection, so a fault in it does not matter.
+        let _ = self.skim(job, &response, body).await;
+        let method = job.hop.method(&job.request).clone();
+        let max_redirects = self.engine.settings.max_redirects;
+        match job.hop.follow(
+            &job.request,
+            response.status,
+            &response.headers,
+            max_redirects,
+        ) {
+            Ok(()) => Ok(Ending::Redirected {
+                method,
+                from: response.url,
+            }),
+            Err(error) => Err(Failure::new(error.with_response(response), Remedy::None)),
+        }
+    }
+
+    /// Decides whether a whole, final reply is a success.
+    fn rule(&mut self, job: &Job, response: Response) -> Result<Response, Failure> {
+        let classifiers = [
+            &job.request.details().classifier,
+            &self.engine.settings.classifier,
+        ];
+        let verdict = classifiers
+            .into_iter()
+            .flatten()
+            .find_map(|classify| classify(&response));
+        let status = response.status;
+        let remedy = match verdict {
+            Some(Verdict::Accept) => return Ok(response),
+            Some(Verdict::Fail) => Remedy::Stop,
+            Some(Verdict::Retry) => Remedy::RetryAnyway,
+            Some(Verdict::Pushback) => Remedy::SlowDown,
+            None if status.is_success() => return Ok(response),
+            None if is_pushback(&response) => Remedy::SlowDown,
+            None if is_transient(status) => Remedy::Retry,
+            None => Remedy::None,
+        };
+        let asked = retry_after(&response.headers, SystemTime::now());
+        let mut message = format!("the server answered {}", status.as_u16());
+        message.extend(status.canonical_reason().map(|reason| format!(" {reason}")));
+        message.extend(asked.map(|asked| format!(", and asks to wait {asked:?}")));
+        self.seen.harmless |= remedy == Remedy::SlowDown;
+        let kind = if remedy == Remedy::SlowDown {
+            ErrorKind::Throttled
+        } else {
+            ErrorKind::Status
+        };
+        let error = Error::new(kind, message)
+            .with_retry_after(asked)
+            .with_response(response);
+        Err(Failure::new(error, remedy))
+    }
+}

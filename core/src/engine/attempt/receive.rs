@@ -1,0 +1,155 @@
+//! Reading a reply's body: into memory, into a sink, or only far enough to keep the connection.
+
+use bytes::Bytes;
+use futures_util::StreamExt;
+use http::{Method, header};
+
+use super::decode::{decode, is_encoded};
+use super::spool::Spool;
+use super::{Failure, Remedy, Runner};
+use crate::engine::job::Job;
+use crate::seams::Body;
+use crate::values::{Error, ErrorKind, Response};
+
+/// Reading this much of an unwanted body costs less than a new connection.
+const SKIM_LIMIT: u64 = 64 << 10;
+/// A stated length is believed this far when memory is set aside.
+const MAX_PREALLOCATION: u64 = 16 << 20;
+const AWAITED: &str = "no end to the reply";
+
+impl Runner {
+    pub(super) async fn skim(
+        &mut self,
+        job: &Job,
+        head: &Response,
+        mut body: Body,
+    ) -> Result<(), Failure> {
+        if let Some(whole) = body.take_whole() {
+            return self.count(&whole, u64::MAX);
+        }
+        if stated_length(job, head).is_none_or(|length| length <= SKIM_LIMIT) {
+            while self.seen.bytes_received <= SKIM_LIMIT
+                && self.next_chunk(job, &mut body, u64::MAX).await?.is_some()
+            {}
+        }
+        Ok(())
+    }
+
+    pub(super) async fn collect(
+        &mut self,
+        job: &Job,
+        head: &Response,
+        mut body: Body,
+    ) -> Result<Bytes, Failure> {
+        let cap = self.engine.settings.max_body;
+        if !is_encoded(&head.headers)
+            && let Some(whole) = body.take_whole()
+        {
+            return self.count(&whole, cap).map(|()| whole);
+        }
+        // Boxed, so that the common case above does not carry this one's state around.
+        Box::pin(self.collect_chunks(job, head, body, cap)).await
+    }
+
+    async fn collect_chunks(
+        &mut self,
+        job: &Job,
+        head: &Response,
+        body: Body,
+        cap: u64,
+    ) -> Result<Bytes, Failure> {
+        let (mut body, expected) = open(job, head, body, cap)?;
+        let engine = self.engine.clone();
+        let mut claim = engine.bodies.claim();
+        let mut whole = Vec::new();
+        while let Some(chunk) = self.next_chunk(job, &mut body, cap).await? {
+            let needed = self.seen.bytes_received.max(expected);
+            if !claim.covers(needed) {
+                let grown = self.watch.guard_untimed(job, claim.grow(needed)).await;
+                grown.map_err(|interrupt| interrupt.failure(AWAITED))?;
+            }
+            if whole.is_empty() {
+                whole.reserve_exact(needed.min(MAX_PREALLOCATION) as usize);
+            }
+            whole.extend_from_slice(&chunk);
+        }
+        Ok(whole.into_boxed_slice().into())
+    }
+
+    pub(super) async fn pour(
+        &mut self,
+        job: &Job,
+        head: &Response,
+        body: Body,
+        spool: &mut Spool,
+    ) -> Result<(), Failure> {
+        let cap = self.engine.settings.max_sink_body;
+        let (mut body, _) = open(job, head, body, cap)?;
+        self.watch.restart();
+        while let Some(chunk) = self.next_chunk(job, &mut body, cap).await? {
+            let progress = !chunk.is_empty();
+            if spool.push(chunk) {
+                let flushed = self
+                    .watch
+                    .guard_untimed(job, spool.flush(&*self.engine.spawner))
+                    .await;
+                flushed.map_err(|interrupt| interrupt.failure(AWAITED))??;
+            }
+            if progress {
+                self.watch.restart();
+            }
+        }
+        Ok(())
+    }
+
+    async fn next_chunk(
+        &mut self,
+        job: &Job,
+        body: &mut Body,
+        cap: u64,
+    ) -> Result<Option<Bytes>, Failure> {
+        let next = self.watch.guard(job, body.next()).await;
+        let chunk = next
+            .map_err(|interrupt| interrupt.failure(AWAITED))?
+            .transpose()?;
+        chunk.iter().try_for_each(|chunk| self.count(chunk, cap))?;
+        Ok(chunk)
+    }
+
+    fn count(&mut self, chunk: &Bytes, cap: u64) -> Result<(), Failure> {
+        self.seen.bytes_received += chunk.len() as u64;
+        within(self.seen.bytes_received, cap)
+    }
+}
+
+/// The decompressed body, and its length if that is known or else 0.
+fn open(job: &Job, head: &Response, body: Body, cap: u64) -> Result<(Body, u64), Failure> {
+    if is_encoded(&head.headers) {
+        return Ok((decode(&head.headers, body)?, 0));
+    }
+    let length = stated_length(job, head).unwrap_or(0);
+    within(length, cap).map(|()| (body, length))
+}
+
+fn within(length: u64, cap: u64) -> Result<(), Failure> {
+    if length <= cap {
+        return Ok(());
+    }
+    let error = Error::new(
+        ErrorKind::BodyTooLarge,
+        format!("the body is larger than {cap} bytes"),
+    );
+    Err(Failure::new(error, Remedy::None))
+}
+
+fn stated_length(job: &Job, head: &Response) -> Option<u64> {
+    if job.hop.method(&job.request) == Method::HEAD || matches!(head.status.as_u16(), 204 | 304) {
+        return Some(0);
+    }
+    head.headers
+        .get(header::CONTENT_LENGTH)?
+        .to_str()
+        .ok()?
+        .parse()
+        .ok()
+}

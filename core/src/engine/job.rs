@@ -1,0 +1,97 @@
+//! A request that the engine has taken on, and all that has happened to it.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::Mailbox;
+use crate::policy::{Hop, Setbacks};
+use crate::values::{Error, Outcome, Priority, Request, Response, Url, later};
+
+/// Rises in the order that a client took its requests.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct JobId(pub(super) u64);
+
+/// Always in exactly one place: a queue, a worker, or on its way to being an outcome.
+pub(super) struct Job {
+    pub(super) id: JobId,
+    pub(super) mailbox: Arc<Mailbox>,
+    pub(super) index: usize,
+    pub(super) request: Request,
+    pub(super) hop: Hop,
+    pub(super) taken: Instant,
+    pub(super) deadline: Option<Instant>,
+    pub(super) attempts: u32,
+    pub(super) in_flight: Duration,
+    pub(super) setbacks: Setbacks,
+    /// Why the latest attempt failed. `None` before the first one, and after a redirect.
+    pub(super) last_error: Option<Error>,
+    pub(super) may_have_run: bool,
+    idempotent: bool,
+}
+
+impl Job {
+    pub(super) fn new(
+        mailbox: Arc<Mailbox>,
+        index: usize,
+        request: Request,
+        url: Url,
+        now: Instant,
+    ) -> Box<Self> {
+        Box::new(Self {
+            id: JobId::default(),
+            mailbox,
+            index,
+            hop: Hop::first(url),
+            taken: now,
+            deadline: request.details().deadline.map(|within| later(now, within)),
+            attempts: 0,
+            in_flight: Duration::ZERO,
+            setbacks: Setbacks::default(),
+            last_error: None,
+            may_have_run: false,
+            idempotent: request.is_idempotent(),
+            request,
+        })
+    }
+
+    pub(super) fn priority(&self) -> Priority {
+        self.request.details().priority
+    }
+
+    pub(super) fn cost(&self) -> u32 {
+        self.request.details().cost.unwrap_or(1)
+    }
+
+    /// Whether the current hop may run twice. Fetching the page that a POST led to may.
+    pub(super) fn hop_is_idempotent(&self) -> bool {
+        self.idempotent || self.hop.turned_to_get()
+    }
+
+    /// Whether an attempt in flight should be cut off.
+    pub(super) fn must_abort(&self) -> bool {
+        self.mailbox.is_abandoned() || (self.idempotent && self.mailbox.is_stopped())
+    }
+
+    /// Whether its next attempt may start. After a stop, only a request that has run and cannot
+    /// be repeated goes on, to fetch the result that it was redirected to.
+    pub(super) fn may_start(&self) -> bool {
+        let finishing = || self.hop.is_redirected() && self.last_error.is_none();
+        !self.mailbox.is_stopped() || (!self.must_abort() && finishing())
+    }
+
+    pub(super) fn finish(
+        self: Box<Self>,
+        result: Result<Response, Error>,
+        now: Instant,
+    ) -> (Arc<Mailbox>, Outcome) {
+        let outcome = Outcome {
+            index: self.index,
+            request: self.request,
+            attempts: self.attempts,
+            elapsed: now.saturating_duration_since(self.taken),
+            in_flight: self.in_flight,
+            result: result.map_err(|error| error.ran_if(self.may_have_run)),
+        };
+        (self.mailbox, outcome)
+    }
+}

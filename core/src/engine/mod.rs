@@ -1,0 +1,197 @@
+//! The engine: the scheduler decides who goes next, and workers run one attempt at a time.
+//!
+//! The [`Scheduler`] is a state machine behind one lock. It calls nothing: what it wants done
+//! comes out as [`Effects`], which [`Engine::with`] carries out once the lock is released. So no
+//! caller's code ever runs under that lock.
+
+mod alarm;
+mod attempt;
+mod job;
+mod mailbox;
+mod scheduler;
+mod settings;
+mod worker;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::time::Instant;
+
+use parking_lot::Mutex;
+
+pub(crate) use job::JobId;
+pub(crate) use mailbox::Mailbox;
+pub(crate) use settings::{BatchOptions, LookAhead, Settings};
+
+use crate::observers::{Counters, Stats, Tracer};
+use crate::seams::{Observer, Spawner, Transport};
+use crate::values::{Error, Limits, Outcome, Request, Scope};
+use attempt::BodyBudget;
+use job::Job;
+use scheduler::{Effects, Scheduler};
+use worker::Worker;
+
+pub(crate) struct Engine {
+    transport: Arc<dyn Transport>,
+    spawner: Arc<dyn Spawner>,
+    settings: Settings,
+    scheduler: Mutex<Scheduler>,
+    counters: Counters,
+    bodies: BodyBudget,
+    started: Instant,
+}
+
+impl Engine {
+    /// Starts no task until there is work.
+    pub(crate) fn new(
+        transport: Arc<dyn Transport>,
+        spawner: Arc<dyn Spawner>,
+        settings: Settings,
+    ) -> Arc<Self> {
+        let started = spawner.now();
+        let scheduler = Scheduler::new(settings.health_rules(), settings.look_ahead, started);
+        Arc::new(Self {
+            transport,
+            spawner,
+            settings,
+            scheduler: Mutex::new(scheduler),
+            counters: Counters::default(),
+            bodies: BodyBudget::default(),
+            started,
+        })
+    }
+
+    pub(crate) fn spawner(&self) -> &Arc<dyn Spawner> {
+        &self.spawner
+    }
+
+    pub(crate) fn open_batch(self: &Arc<Self>, options: BatchOptions) -> Arc<Mailbox> {
+        self.with(|scheduler| scheduler.open_batch(options))
+    }
+
+    /// Takes a request on. Exactly one outcome for it will reach `mailbox`.
+    pub(crate) fn submit(
+        self: &Arc<Self>,
+        mailbox: &Arc<Mailbox>,
+        index: usize,
+        request: Request,
+    ) -> Option<JobId> {
+        match mailbox.check().and_then(|()| request.target().cloned()) {
+            Ok(url) => {
+                let now = self.spawner.now();
+                let job = Job::new(mailbox.clone(), index, request, url, now);
+                Some(self.with_time(now, |scheduler| scheduler.submit(job)))
+            }
+            Err(error) => {
+                self.deliver(mailbox, Outcome::unsent(index, request, error));
+                None
+            }
+        }
+    }
+
+    /// Starts nothing new for a batch, and cancels what is safe to cancel.
+    pub(crate) fn stop(self: &Arc<Self>, mailbox: &Mailbox) {
+        self.with(|scheduler| scheduler.stop(mailbox));
+    }
+
+    /// Cancels all of a batch's work, because nobody will read its outcomes.
+    pub(crate) fn abandon(self: &Arc<Self>, mailbox: &Mailbox) {
+        self.with(|scheduler| scheduler.abandon(mailbox));
+    }
+
+    /// Cancels a request that was sent on its own.
+    pub(crate) fn abandon_single(self: &Arc<Self>, mailbox: &Mailbox, job: JobId) {
+        self.with(|scheduler| scheduler.abandon_single(mailbox, job));
+    }
+
+    /// Notes that `outcome` has been read, which may make room for more.
+    pub(crate) fn consume(self: &Arc<Self>, mailbox: &Mailbox, outcome: &Outcome) {
+        if mailbox.consume(outcome) {
+            self.with(|scheduler| scheduler.outcomes_read(mailbox));
+        }
+    }
+
+    pub(crate) fn set_limits(
+        self: &Arc<Self>,
+        scope: &Scope,
+        limits: &Limits,
+    ) -> Result<(), Error> {
+        limits.check()?;
+        self.with(|scheduler| scheduler.set_limits(scope, limits))
+    }
+
+    pub(crate) fn set_batch_limits(
+        self: &Arc<Self>,
+        mailbox: &Mailbox,
+        limits: &Limits,
+    ) -> Result<(), Error> {
+        limits.check()?;
+        self.with(|scheduler| scheduler.set_batch_limits(mailbox, limits));
+        Ok(())
+    }
+
+    pub(crate) fn stats(&self) -> Stats {
+        let mut stats = self.counters.snapshot();
+        self.scheduler.lock().describe(&mut stats);
+        stats
+    }
+
+    /// Fails whatever waits, and lets the tasks end. The last client is gone, or the runtime is.
+    pub(crate) fn close(self: &Arc<Self>) {
+        self.with(Scheduler::close);
+    }
+
+    fn with<T>(self: &Arc<Self>, change: impl FnOnce(&mut Scheduler) -> T) -> T {
+        self.with_time(self.spawner.now(), change)
+    }
+
+    fn with_time<T>(self: &Arc<Self>, now: Instant, change: impl FnOnce(&mut Scheduler) -> T) -> T {
+        let mut scheduler = self.scheduler.lock();
+        scheduler.advance(now);
+        let value = change(&mut scheduler);
+        let effects = scheduler.take_effects();
+        drop(scheduler);
+        if let Some(effects) = effects {
+            self.carry_out(effects, now);
+        }
+        value
+    }
+
+    fn carry_out(self: &Arc<Self>, effects: Effects, now: Instant) {
+        for (job, error) in effects.failed {
+            let (mailbox, outcome) = job.finish(Err(error), now);
+            self.deliver(&mailbox, outcome);
+        }
+        effects.wakers.into_iter().for_each(std::task::Waker::wake);
+        for (id, bell) in effects.hired {
+            self.spawner
+                .spawn(Box::pin(Worker::new(self.clone(), id, bell).run()));
+        }
+        if effects.start_clock {
+            self.spawner.spawn(Box::pin(alarm::keep_time(self.clone())));
+        }
+    }
+
+    fn deliver(self: &Arc<Self>, mailbox: &Mailbox, outcome: Outcome) {
+        self.tell(mailbox, |observer| observer.outcome(&outcome));
+        let stop = mailbox.options().fail_fast && outcome.result.is_err() && !mailbox.is_stopped();
+        mailbox.deliver(outcome);
+        if stop {
+            self.stop(mailbox);
+        }
+    }
+
+    fn tell(&self, mailbox: &Mailbox, news: impl Fn(&dyn Observer)) {
+        news(&self.counters);
+        // The panic hook has reported a panic already, and the request must still get its outcome.
+        let tell = |observer| drop(catch_unwind(AssertUnwindSafe(|| news(observer))));
+        tell(&Tracer);
+        for observer in self
+            .settings
+            .observers
+            .iter()
+            .chain(&mailbox.options().observers)
+        {
+            tell(&**observer);
+        }
+    }
+}

@@ -1,0 +1,178 @@
+//! Moving queues between gates, and letting their requests through.
+
+use std::time::Instant;
+
+use super::crew::Flight;
+use super::gate::{GateId, Rule};
+use super::queue::{Queue, QueueId, Rank};
+use super::{Scheduler, Timer};
+use crate::policy::{Obstacle, Signal};
+use crate::values::{Bottleneck, ErrorKind};
+
+impl Scheduler {
+    /// Admits every request that can go now, best first.
+    pub(super) fn dispatch(&mut self) {
+        while let Some(&(_, id)) = self.gates[self.client].parked.first() {
+            let queue = &self.queues[id];
+            let (path, next) = (queue.path, self.next_position(queue));
+            let (job, rank) = (&*queue.jobs[next], queue.rank());
+            let obstacle = |gate| Some((gate, self.gates[gate].obstacle(job, rank, self.now)?));
+            match path
+                .gates()
+                .find_map(obstacle)
+                .or_else(|| obstacle(self.client))
+            {
+                None => self.admit(id, next),
+                Some((_, Obstacle::Refusal(error))) => {
+                    let mut job = self.take_queued(id, next);
+                    // What happened to the request itself says more than what happened to its host.
+                    let own = job
+                        .last_error
+                        .take_if(|_| error.kind() != ErrorKind::InvalidRequest);
+                    self.effects.failed.push((job, own.unwrap_or(error)));
+                    self.requeue(id);
+                    continue;
+                }
+                Some((gate, Obstacle::Busy(why) | Obstacle::Until(_, why)))
+                    if gate != self.client =>
+                {
+                    self.hold(id, why);
+                    self.park(id, gate);
+                }
+                // Every other queue has to pass the client's gate too, so none can go.
+                Some((gate, Obstacle::Until(ready, why))) => {
+                    self.wake_gate_at(gate, ready);
+                    self.hold(id, why);
+                    break;
+                }
+                Some((_, Obstacle::Busy(why))) => {
+                    self.hold(id, why);
+                    break;
+                }
+            }
+            path.gates().for_each(|gate| self.open(gate));
+        }
+        self.feed_batches();
+    }
+
+    /// The oldest request goes next. A probe is the newest, since the oldest are those that
+    /// have just failed, and may be all that is wrong with the host.
+    fn next_position(&self, queue: &Queue) -> usize {
+        if self.gates[queue.path.health].health().is_probing() {
+            queue.jobs.len() - 1
+        } else {
+            0
+        }
+    }
+
+    fn admit(&mut self, id: QueueId, position: usize) {
+        let job = self.take_queued(id, position);
+        self.turn += 1;
+        let queue = &mut self.queues[id];
+        queue.in_flight += 1;
+        queue.turn = self.turn;
+        for gate in queue.path.limits().chain([self.client]) {
+            self.gates[gate].limiter_mut().admit(job.cost(), self.now);
+        }
+        let ticket = self.gates[queue.path.health].health_mut().admit(self.now);
+
+        let since = std::mem::replace(&mut self.holdups.last_admission, self.now).max(job.taken);
+        if let Some(bottleneck) = queue.held_by.take().or(self.holdups.latest)
+            && since < self.now
+        {
+            *self.holdups.totals.entry(bottleneck).or_default() += self.now - since;
+        }
+        let flight = Flight {
+            queue: id,
+            batch: queue.route.batch,
+            job: job.id,
+            ticket,
+        };
+        self.crew.assign(job, flight, &mut self.effects);
+        self.park(id, self.client);
+    }
+
+    /// Gives back the slots of an attempt that has ended.
+    pub(super) fn release(&mut self, flight: Flight, signal: Signal) {
+        let queue = &mut self.queues[flight.queue];
+        queue.in_flight -= 1;
+        let path = queue.path;
+        for gate in path.limits().chain([self.client]) {
+            self.gates[gate].limiter_mut().release();
+        }
+        self.gates[path.health].health_mut().report(
+            flight.ticket,
+            signal,
+            self.health_rules,
+            self.now,
+        );
+        self.batches.touch(flight.batch);
+        self.requeue(flight.queue);
+        if let Signal::Refused { .. } = signal {
+            self.fail_deadlines_within_pause(path.health);
+        }
+    }
+
+    /// Has a queue looked at afresh after any change to it, and drops it if it is done.
+    pub(super) fn requeue(&mut self, id: QueueId) {
+        self.park(id, self.client);
+        let queue = &self.queues[id];
+        let (path, unused) = (queue.path, queue.is_unused());
+        path.gates().for_each(|gate| self.open(gate));
+        if unused {
+            let batch = self.queues.remove(id).route.batch;
+            path.gates().for_each(|gate| self.gates[gate].users -= 1);
+            self.batches.touch(batch);
+        }
+    }
+
+    /// Lets a gate's best queue try again, if the gate would let it through.
+    #[inline]
+    pub(super) fn open(&mut self, gate: GateId) {
+        if let Some(&(rank, id)) = self.gates[gate].parked.first() {
+            let queue = &self.queues[id];
+            match self.gates[gate].obstacle(&queue.jobs[self.next_position(queue)], rank, self.now)
+            {
+                None | Some(Obstacle::Refusal(_)) => self.park(id, self.client),
+                Some(Obstacle::Until(ready, _)) => self.wake_gate_at(gate, ready),
+                Some(Obstacle::Busy(_)) => {}
+            }
+        }
+    }
+
+    pub(super) fn gate_timer_fired(&mut self, id: GateId, due: Instant) {
+        if let Some(gate) = self.gates.get_mut(id) {
+            gate.timer.take_if(|timer| *timer == due);
+            self.open(id);
+        }
+    }
+
+    fn wake_gate_at(&mut self, gate: GateId, due: Instant) {
+        if self.gates[gate].timer.is_none_or(|set| due < set) {
+            if let Some(later) = self.gates[gate].timer.replace(due) {
+                self.timers.remove(&(later, Timer::Gate(gate)));
+            }
+            self.set_timer(due, Timer::Gate(gate));
+        }
+    }
+
+    /// Moves a queue to `gate` with its current rank, or off every gate if it has nothing to send.
+    fn park(&mut self, id: QueueId, gate: GateId) {
+        let queue = &mut self.queues[id];
+        let place = queue.jobs.front().map(|first| match self.gates[gate].rule {
+            Rule::Unread => (gate, Rank::by_age(first)),
+            _ => (gate, queue.rank()),
+        });
+        if let Some((gate, rank)) = std::mem::replace(&mut queue.parked, place) {
+            self.gates[gate].parked.remove(&(rank, id));
+        }
+        if let Some((gate, rank)) = place {
+            self.gates[gate].parked.insert((rank, id));
+        }
+    }
+
+    fn hold(&mut self, id: QueueId, why: Bottleneck) {
+        self.queues[id].held_by = Some(why);
+        self.holdups.latest = Some(why);
+    }
+}

@@ -1,0 +1,206 @@
+//! Batches: their gates, how far they read ahead, and how they end.
+
+use std::sync::Arc;
+
+use slab::Slab;
+
+use super::Scheduler;
+use super::gate::{GateId, Rule};
+use crate::engine::job::{Job, JobId};
+use crate::engine::{BatchOptions, Mailbox};
+use crate::policy::Limiter;
+use crate::values::{Error, Level, Limits, Priority};
+
+/// Even with every slot taken, a batch keeps one request ready for each, up to this many. A worker
+/// then goes straight on to the next, without waiting for the consumer to be scheduled.
+const MAX_SPARE: usize = 256;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(in crate::engine) struct BatchId(usize);
+
+impl BatchId {
+    /// Requests that are sent on their own share one batch without limits.
+    pub(in crate::engine) const SINGLES: Self = Self(0);
+}
+
+struct Batch {
+    mailbox: Arc<Mailbox>,
+    limits: GateId,
+    unread: GateId,
+    waiting: usize,
+    waiting_bytes: usize,
+    /// Whether it is in the list of that name.
+    touched: bool,
+    starved: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Batches {
+    batches: Slab<Batch>,
+    /// Those whose appetite may have changed.
+    touched: Vec<BatchId>,
+    /// Those that would read ahead if the client had a slot.
+    starved: Vec<BatchId>,
+}
+
+impl Batches {
+    /// A batch's gates for its limits and for its unread outcomes.
+    pub(super) fn gates(&self, id: BatchId) -> (GateId, GateId) {
+        (self.batches[id.0].limits, self.batches[id.0].unread)
+    }
+
+    pub(super) fn waiting(&self) -> usize {
+        self.batches.iter().map(|(_, batch)| batch.waiting).sum()
+    }
+
+    pub(super) fn add_waiting(&mut self, job: &Job) {
+        let batch = self.touch_mut(job.mailbox.batch);
+        batch.waiting += 1;
+        batch.waiting_bytes += job.request.weight();
+    }
+
+    pub(super) fn remove_waiting(&mut self, job: &Job) {
+        let batch = self.touch_mut(job.mailbox.batch);
+        batch.waiting -= 1;
+        batch.waiting_bytes -= job.request.weight();
+    }
+
+    pub(super) fn touch_all(&mut self) {
+        let ids: Vec<_> = self.batches.iter().map(|(id, _)| BatchId(id)).collect();
+        ids.into_iter().for_each(|id| self.touch(id));
+    }
+
+    pub(super) fn touch(&mut self, id: BatchId) {
+        if !std::mem::replace(&mut self.batches[id.0].touched, true) {
+            self.touched.push(id);
+        }
+    }
+
+    fn touch_mut(&mut self, id: BatchId) -> &mut Batch {
+        self.touch(id);
+        &mut self.batches[id.0]
+    }
+}
+
+/// A mailbox that is abandoned no longer owns its batch's id, so these do nothing with one.
+impl Scheduler {
+    pub(in crate::engine) fn open_batch(&mut self, options: BatchOptions) -> Arc<Mailbox> {
+        let entry = self.batches.batches.vacant_entry();
+        // No request gets past limits that are unusable: the mailbox fails them first.
+        let limits = self.gates.add(Rule::Limits(Limiter::new(
+            Level::Batch,
+            &options.limits,
+            self.now,
+        )));
+        let mailbox = Mailbox::new(BatchId(entry.key()), options);
+        entry.insert(Batch {
+            mailbox: mailbox.clone(),
+            limits,
+            unread: self.gates.add(Rule::Unread),
+            waiting: 0,
+            waiting_bytes: 0,
+            touched: false,
+            starved: false,
+        });
+        mailbox
+    }
+
+    pub(in crate::engine) fn set_batch_limits(&mut self, mailbox: &Mailbox, limits: &Limits) {
+        if !mailbox.is_abandoned() {
+            let gate = self.batches.touch_mut(mailbox.batch).limits;
+            self.gates[gate].limiter_mut().update(limits, self.now);
+            self.open(gate);
+            self.dispatch();
+        }
+    }
+
+    pub(in crate::engine) fn outcomes_read(&mut self, mailbox: &Mailbox) {
+        self.open(self.batches.gates(mailbox.batch).1);
+        self.dispatch();
+    }
+
+    pub(in crate::engine) fn stop(&mut self, mailbox: &Mailbox) {
+        if !mailbox.is_stopped() {
+            mailbox.mark_stopped();
+            self.effects.wakers.extend(mailbox.consumer.take());
+            self.cancel_batch(mailbox.batch);
+        }
+    }
+
+    pub(in crate::engine) fn abandon(&mut self, mailbox: &Mailbox) {
+        mailbox.mark_abandoned();
+        self.cancel_batch(mailbox.batch);
+    }
+
+    pub(in crate::engine) fn abandon_single(&mut self, mailbox: &Mailbox, job: JobId) {
+        mailbox.mark_abandoned();
+        match self.singles.get(&job) {
+            Some(&queue) => self.fail_waiting(queue, job, Error::stopped()),
+            None => self.effects.wakers.extend(
+                self.crew
+                    .ring(|flight| flight.is_some_and(|f| f.job == job)),
+            ),
+        }
+        self.dispatch();
+    }
+
+    fn cancel_batch(&mut self, id: BatchId) {
+        let batch = self.batches.touch_mut(id);
+        let (waiting, in_flight) = (
+            batch.waiting,
+            self.gates[batch.limits].limiter().in_flight(),
+        );
+        if waiting > 0 {
+            self.cancel_waiting(
+                |job| job.mailbox.batch == id && !job.may_start(),
+                &Error::stopped(),
+            );
+        }
+        if in_flight > 0 {
+            self.effects.wakers.extend(
+                self.crew
+                    .ring(|flight| flight.is_some_and(|f| f.batch == id)),
+            );
+        }
+        self.dispatch();
+    }
+
+    /// Tells each batch that has changed whether to read its source, and drops those that are over.
+    pub(super) fn feed_batches(&mut self) {
+        let client = self.gates[self.client].limiter();
+        let (client_slots, client_has_slot) =
+            (client.concurrency(), client.has_slot(Priority::Normal));
+        while client_has_slot && let Some(id) = self.batches.starved.pop() {
+            self.batches.touch_mut(id).starved = false;
+        }
+        while let Some(id) = self.batches.touched.pop() {
+            let batch = &mut self.batches.batches[id.0];
+            batch.touched = false;
+            let gate = &self.gates[batch.limits];
+            if gate.users == 0 && batch.mailbox.is_abandoned() {
+                self.gates.remove(batch.limits);
+                self.gates.remove(batch.unread);
+                if self.batches.batches.remove(id.0).starved {
+                    self.batches.starved.retain(|&other| other != id);
+                }
+                continue;
+            }
+            let spare = gate
+                .limiter()
+                .concurrency()
+                .min(client_slots)
+                .min(MAX_SPARE);
+            let has_slot = gate.limiter().has_slot(Priority::Normal);
+            let fits = batch.waiting < self.look_ahead.requests
+                && batch.waiting_bytes < self.look_ahead.bytes;
+            let hungry = batch.waiting == 0
+                || (fits && (batch.waiting < spare || (has_slot && client_has_slot)));
+            if has_slot && !client_has_slot && !std::mem::replace(&mut batch.starved, true) {
+                self.batches.starved.push(id);
+            }
+            if batch.mailbox.set_hungry(hungry) {
+                self.effects.wakers.extend(batch.mailbox.consumer.take());
+            }
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! Gates: the things that a queue can wait on.
+
+use std::collections::BTreeSet;
+use std::ops::{Index, IndexMut};
+use std::time::Instant;
+
+use slab::Slab;
+
+use super::queue::{QueueId, Rank};
+use crate::engine::job::Job;
+use crate::policy::{Health, Limiter, Obstacle};
+use crate::values::Bottleneck;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct GateId(u32);
+
+/// One condition for sending, and the queues that wait for it to hold.
+pub(super) struct Gate {
+    pub(super) rule: Rule,
+    /// Best first.
+    pub(super) parked: BTreeSet<(Rank, QueueId)>,
+    /// The soonest timer that is set for it.
+    pub(super) timer: Option<Instant>,
+    /// How many queues pass through it.
+    pub(super) users: u32,
+}
+
+pub(super) enum Rule {
+    /// The limits of the client, a batch, a host or a key.
+    Limits(Limiter),
+    /// The health of a host or a key.
+    Health(Box<Health>),
+    /// The budget for a batch's unread outcomes.
+    Unread,
+}
+
+impl Gate {
+    pub(super) fn obstacle(&self, job: &Job, rank: Rank, now: Instant) -> Option<Obstacle> {
+        match &self.rule {
+            Rule::Limits(limiter) => {
+                limiter
+                    .obstacle(job.priority(), job.cost(), now)
+                    .or_else(|| {
+                        let bottleneck = limiter.first_come_first_served()?;
+                        self.parked
+                            .first()
+                            .filter(|(best, _)| *best < rank)
+                            .map(|_| Obstacle::Busy(bottleneck))
+                    })
+            }
+            Rule::Health(health) => health.obstacle(now),
+            Rule::Unread if job.mailbox.has_room_for(job.index) => None,
+            Rule::Unread => Some(Obstacle::Busy(Bottleneck::Consumer)),
+        }
+    }
+
+    /// Whether it can be dropped, and made anew when it is next needed.
+    pub(super) fn is_rested(&self, now: Instant) -> bool {
+        self.users == 0
+            && match &self.rule {
+                Rule::Limits(limiter) => limiter.is_rested(now),
+                Rule::Health(health) => health.is_rested(now),
+                Rule::Unread => true,
+            }
+    }
+
+    pub(super) fn limiter(&self) -> &Limiter {
+        let Rule::Limits(limiter) = &self.rule else {
+            unreachable!("not a gate of limits")
+        };
+        limiter
+    }
+
+    pub(super) fn limiter_mut(&mut self) -> &mut Limiter {
+        let Rule::Limits(limiter) = &mut self.rule else {
+            unreachable!("not a gate of limits")
+        };
+        limiter
+    }
+
+    pub(super) fn health(&self) -> &Health {
+        let Rule::Health(health) = &self.rule else {
+            unreachable!("not a gate of health")
+        };
+        health
+    }
+
+    pub(super) fn health_mut(&mut self) -> &mut Health {
+        let Rule::Health(health) = &mut self.rule else {
+            unreachable!("not a gate of health")
+        };
+        health
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Gates(Slab<Gate>);
+
+impl Gates {
+    pub(super) fn add(&mut self, rule: Rule) -> GateId {
+        GateId(self.0.insert(Gate {
+            rule,
+            parked: BTreeSet::new(),
+            timer: None,
+            users: 0,
+        }) as u32)
+    }
+
+    pub(super) fn remove(&mut self, id: GateId) {
+        self.0.remove(id.0 as usize);
+    }
+
+    /// For an id that a timer has held, whose gate may be gone.
+    pub(super) fn get_mut(&mut self, id: GateId) -> Option<&mut Gate> {
+        self.0.get_mut(id.0 as usize)
+    }
+}
+
+impl Index<GateId> for Gates {
+    type Output = Gate;
+
+    fn index(&self, id: GateId) -> &Gate {
+        &self.0[id.0 as usize]
+    }
+}
+
+impl IndexMut<GateId> for Gates {
+    fn index_mut(&mut self, id: GateId) -> &mut Gate {
+        &mut self.0[id.0 as usize]
+    }
+}

@@ -1,0 +1,271 @@
+//! Decides which request goes next.
+//!
+//! Requests that share their batch, host, key and priority share a [`Queue`], and pass the same
+//! [`Gate`]s. A queue with a request to send is parked on exactly one of them:
+//!
+//! - on the client's gate, if nothing else is known to block it;
+//! - or else on the gate that blocked it, where it costs nothing until that gate opens.
+//!
+//! A gate that opens moves only its best queue to the client's gate. Once that queue has been
+//! admitted or parked again, the gate is asked for its next. So each event costs a few operations
+//! on ordered sets, however many hosts are waiting.
+
+mod admission;
+mod batches;
+mod crew;
+mod gate;
+mod peers;
+mod queue;
+mod waiting;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::task::{Poll, Waker};
+use std::time::{Duration, Instant};
+
+use futures_util::task::AtomicWaker;
+use hashbrown::HashMap;
+use smallvec::SmallVec;
+
+pub(super) use batches::BatchId;
+pub(super) use crew::{Assignment, WorkerId};
+
+use super::job::{Job, JobId};
+use super::{BatchOptions, LookAhead};
+use crate::observers::Stats;
+use crate::policy::{HealthRules, Limiter, Signal};
+use crate::values::{Bottleneck, Error, Level, Limits, Scope, later};
+use batches::Batches;
+use crew::Crew;
+use gate::{GateId, Gates, Rule};
+use peers::Peers;
+use queue::{QueueId, Queues};
+
+pub(super) struct Scheduler {
+    now: Instant,
+    last_job: JobId,
+    /// Counts admissions and arrivals, so that equal queues take turns.
+    turn: u64,
+    closed: bool,
+    health_rules: HealthRules,
+    look_ahead: LookAhead,
+    client: GateId,
+    gates: Gates,
+    queues: Queues,
+    peers: Peers,
+    batches: Batches,
+    crew: Crew,
+    /// Where each request that was sent on its own waits, so that it can be found to cancel it.
+    singles: HashMap<JobId, QueueId>,
+    timers: BTreeSet<(Instant, Timer)>,
+    clock: Clock,
+    holdups: Holdups,
+    effects: Effects,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Timer {
+    /// A gate may open.
+    Gate(GateId),
+    /// A job's backoff ends.
+    Rested(QueueId, JobId),
+    /// A queued job's deadline passes.
+    Deadline(QueueId, JobId),
+}
+
+/// The task that runs the timers.
+enum Clock {
+    NotStarted,
+    Awake,
+    Asleep {
+        until: Option<Instant>,
+        waker: Waker,
+    },
+}
+
+/// Which limit the work has been waiting on.
+struct Holdups {
+    latest: Option<Bottleneck>,
+    last_admission: Instant,
+    totals: BTreeMap<Bottleneck, Duration>,
+}
+
+/// What the scheduler wants done once its lock is released.
+#[derive(Default)]
+pub(super) struct Effects {
+    pub(super) failed: Vec<(Box<Job>, Error)>,
+    pub(super) wakers: SmallVec<[Waker; 2]>,
+    pub(super) hired: Vec<(WorkerId, Arc<AtomicWaker>)>,
+    pub(super) start_clock: bool,
+}
+
+impl Scheduler {
+    pub(super) fn new(health_rules: HealthRules, look_ahead: LookAhead, now: Instant) -> Self {
+        let mut gates = Gates::default();
+        let client = gates.add(Rule::Limits(Limiter::new(
+            Level::Client,
+            &Limits::new(),
+            now,
+        )));
+        let mut scheduler = Self {
+            now,
+            last_job: JobId::default(),
+            turn: 0,
+            closed: false,
+            health_rules,
+            look_ahead,
+            client,
+            gates,
+            queues: Queues::default(),
+            peers: Peers::default(),
+            batches: Batches::default(),
+            crew: Crew::default(),
+            singles: HashMap::new(),
+            timers: BTreeSet::new(),
+            clock: Clock::NotStarted,
+            holdups: Holdups {
+                latest: None,
+                last_admission: now,
+                totals: BTreeMap::new(),
+            },
+            effects: Effects::default(),
+        };
+        let singles = scheduler.open_batch(BatchOptions::default());
+        debug_assert!(singles.batch == BatchId::SINGLES);
+        scheduler
+    }
+
+    /// Threads read the clock before they get the lock, so their times can arrive out of order.
+    pub(super) fn advance(&mut self, now: Instant) {
+        self.now = self.now.max(now);
+    }
+
+    pub(super) fn take_effects(&mut self) -> Option<Effects> {
+        let Effects {
+            failed,
+            wakers,
+            hired,
+            start_clock,
+        } = &self.effects;
+        let nothing = failed.is_empty() && wakers.is_empty() && hired.is_empty() && !start_clock;
+        (!nothing).then(|| std::mem::take(&mut self.effects))
+    }
+
+    pub(super) fn submit(&mut self, mut job: Box<Job>) -> JobId {
+        self.last_job.0 += 1;
+        job.id = self.last_job;
+        let ready = job
+            .request
+            .details()
+            .delay
+            .map_or(self.now, |delay| later(job.taken, delay));
+        self.enqueue(job, ready);
+        self.dispatch();
+        self.last_job
+    }
+
+    /// Ends a worker's attempt, takes its job back if that goes `again`, and gives it the next.
+    pub(super) fn finish(
+        &mut self,
+        worker: WorkerId,
+        signal: Signal,
+        again: Option<(Box<Job>, Instant)>,
+    ) -> Option<Assignment> {
+        let flight = self.crew.land(worker);
+        if let Some((job, ready)) = again {
+            self.enqueue(job, ready);
+        }
+        self.release(flight, signal);
+        self.dispatch();
+        self.crew.take(worker)
+    }
+
+    /// A worker's next job, or `None` once the engine has closed.
+    pub(super) fn poll_assignment(&mut self, worker: WorkerId) -> Poll<Option<Assignment>> {
+        match self.crew.take(worker) {
+            None if !self.closed => {
+                self.crew.sleep(worker);
+                Poll::Pending
+            }
+            assignment => Poll::Ready(assignment),
+        }
+    }
+
+    /// Runs the timers that are due. Gives the time of the next, or `None` once the engine has
+    /// closed. `waker` is woken if a sooner one is set.
+    pub(super) fn poll_timers(&mut self, waker: &Waker) -> Poll<Option<Instant>> {
+        if self.closed {
+            return Poll::Ready(None);
+        }
+        self.clock = Clock::Awake;
+        while let Some(&(due, timer)) = self.timers.first().filter(|(due, _)| *due <= self.now) {
+            self.timers.pop_first();
+            match timer {
+                Timer::Gate(gate) => self.gate_timer_fired(gate, due),
+                Timer::Rested(queue, job) => self.end_rest(queue, job),
+                Timer::Deadline(queue, job) => self.miss_deadline(queue, job),
+            }
+        }
+        self.dispatch();
+        let until = self.timers.first().map(|&(due, _)| due);
+        self.clock = Clock::Asleep {
+            until,
+            waker: waker.clone(),
+        };
+        until.map_or(Poll::Pending, |until| Poll::Ready(Some(until)))
+    }
+
+    pub(super) fn set_limits(&mut self, scope: &Scope, limits: &Limits) -> Result<(), Error> {
+        if *scope == Scope::Client {
+            self.gates[self.client]
+                .limiter_mut()
+                .update(limits, self.now);
+            self.batches.touch_all();
+        } else {
+            for gate in self
+                .peers
+                .set_limits(scope, limits, &mut self.gates, self.now)?
+            {
+                self.open(gate);
+            }
+        }
+        self.dispatch();
+        Ok(())
+    }
+
+    pub(super) fn close(&mut self) {
+        if std::mem::replace(&mut self.closed, true) {
+            return;
+        }
+        self.cancel_waiting(|_| true, &Error::shut_down());
+        self.effects.wakers.extend(self.crew.ring(|_| true));
+        self.wake_clock();
+        self.batches.touch_all();
+        self.dispatch();
+    }
+
+    /// Fills in what only the scheduler knows.
+    pub(super) fn describe(&self, stats: &mut Stats) {
+        stats.in_flight = self.gates[self.client].limiter().in_flight();
+        stats.waiting = self.batches.waiting();
+        stats.bottleneck = self.holdups.latest.filter(|_| stats.waiting > 0);
+        stats.held_back.clone_from(&self.holdups.totals);
+    }
+
+    fn set_timer(&mut self, due: Instant, timer: Timer) {
+        self.timers.insert((due, timer));
+        match self.clock {
+            Clock::NotStarted => (self.clock, self.effects.start_clock) = (Clock::Awake, true),
+            Clock::Asleep { until, .. } if until.is_none_or(|until| due < until) => {
+                self.wake_clock()
+            }
+            _ => {}
+        }
+    }
+
+    fn wake_clock(&mut self) {
+        if let Clock::Asleep { waker, .. } = std::mem::replace(&mut self.clock, Clock::Awake) {
+            self.effects.wakers.push(waker);
+        }
+    }
+}

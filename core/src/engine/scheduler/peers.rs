@@ -1,0 +1,210 @@
+//! The hosts and keys in use, and the limits that the caller has set for them.
+
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+use std::time::Instant;
+
+use hashbrown::{Equivalent, HashMap};
+
+use super::gate::{GateId, Gates, Rule};
+use crate::policy::{Health, Limiter};
+use crate::values::{Error, Host, Level, Limits, Scope};
+
+/// This many idle hosts and keys are remembered for nothing, since that keeps their health.
+const SLACK: usize = 1024;
+
+/// The gates of one host or key.
+#[derive(Clone, Copy)]
+pub(super) struct Peer {
+    pub(super) limits: GateId,
+    pub(super) health: GateId,
+}
+
+#[derive(Default)]
+pub(super) struct Peers {
+    hosts: HashMap<OwnedHost, Peer>,
+    keys: HashMap<Arc<str>, Peer>,
+    stated: Stated,
+    /// How many were left by the last sweep.
+    survivors: usize,
+}
+
+/// The caller's limits, which outlive the state that they apply to.
+#[derive(Default)]
+struct Stated {
+    each_host: Limits,
+    each_key: Limits,
+    /// By name, then by port. No port stands for every port.
+    hosts: HashMap<Box<str>, HashMap<Option<u16>, Limits>>,
+    keys: HashMap<Arc<str>, Limits>,
+}
+
+impl Peers {
+    pub(super) fn host(&mut self, host: Host<'_>, gates: &mut Gates, now: Instant) -> Peer {
+        self.hosts.get(&host).copied().unwrap_or_else(|| {
+            let peer = Peer::new(Level::Host, &self.stated.for_host(host), gates, now);
+            self.hosts.insert(
+                OwnedHost {
+                    name: host.name.into(),
+                    port: host.port,
+                },
+                peer,
+            );
+            peer
+        })
+    }
+
+    pub(super) fn key(&mut self, key: &Arc<str>, gates: &mut Gates, now: Instant) -> Peer {
+        self.keys.get(key).copied().unwrap_or_else(|| {
+            let peer = Peer::new(Level::Key, &self.stated.for_key(key), gates, now);
+            self.keys.insert(key.clone(), peer);
+            peer
+        })
+    }
+
+    /// Drops the idle ones whenever their number has grown by half, which costs each new host a
+    /// constant time and needs no timer.
+    pub(super) fn sweep(&mut self, gates: &mut Gates, now: Instant) {
+        if self.hosts.len() + self.keys.len() < self.survivors + self.survivors / 2 + SLACK {
+            return;
+        }
+        let mut keep = |peer: &mut Peer| {
+            let rested = gates[peer.limits].is_rested(now) && gates[peer.health].is_rested(now);
+            if rested {
+                gates.remove(peer.limits);
+                gates.remove(peer.health);
+            }
+            !rested
+        };
+        self.hosts.retain(|_, peer| keep(peer));
+        self.keys.retain(|_, peer| keep(peer));
+        self.survivors = self.hosts.len() + self.keys.len();
+    }
+
+    /// Returns the gates that were changed.
+    pub(super) fn set_limits(
+        &mut self,
+        scope: &Scope,
+        changes: &Limits,
+        gates: &mut Gates,
+        now: Instant,
+    ) -> Result<Vec<GateId>, Error> {
+        let stated = &mut self.stated;
+        let changed: Vec<(Peer, Limits)> = match scope {
+            Scope::Client => Vec::new(),
+            Scope::EachHost => {
+                stated.each_host.update(changes);
+                self.hosts
+                    .iter()
+                    .map(|(host, &peer)| (peer, stated.for_host(host.borrow())))
+                    .collect()
+            }
+            Scope::EachKey => {
+                stated.each_key.update(changes);
+                self.keys
+                    .iter()
+                    .map(|(key, &peer)| (peer, stated.for_key(key)))
+                    .collect()
+            }
+            Scope::Host(text) => {
+                let (name, port) = parse_host(text)?;
+                stated
+                    .hosts
+                    .entry(name.clone())
+                    .or_default()
+                    .entry(port)
+                    .or_default()
+                    .update(changes);
+                let named = self.hosts.iter().filter(|(host, _)| host.name == name);
+                named
+                    .map(|(host, &peer)| (peer, stated.for_host(host.borrow())))
+                    .collect()
+            }
+            Scope::Key(key) => {
+                stated.keys.entry(key.clone()).or_default().update(changes);
+                self.keys
+                    .get(key)
+                    .map(|&peer| (peer, stated.for_key(key)))
+                    .into_iter()
+                    .collect()
+            }
+        };
+        for (peer, limits) in &changed {
+            gates[peer.limits].limiter_mut().update(limits, now);
+        }
+        Ok(changed.into_iter().map(|(peer, _)| peer.limits).collect())
+    }
+}
+
+impl Peer {
+    fn new(level: Level, limits: &Limits, gates: &mut Gates, now: Instant) -> Self {
+        Self {
+            limits: gates.add(Rule::Limits(Limiter::new(level, limits, now))),
+            health: gates.add(Rule::Health(Box::new(Health::new(now)))),
+        }
+    }
+}
+
+impl Stated {
+    fn for_host(&self, host: Host<'_>) -> Limits {
+        let mut limits = self.each_host.clone();
+        if let Some(ports) = self.hosts.get(host.name) {
+            let own = [None, Some(host.port)]
+                .into_iter()
+                .filter_map(|port| ports.get(&port));
+            own.for_each(|own| limits.update(own));
+        }
+        limits
+    }
+
+    fn for_key(&self, key: &str) -> Limits {
+        let mut limits = self.each_key.clone();
+        self.keys
+            .get(key)
+            .into_iter()
+            .for_each(|own| limits.update(own));
+        limits
+    }
+}
+
+/// Reads `name` or `name:port`, and spells the name as URLs do.
+fn parse_host(text: &str) -> Result<(Box<str>, Option<u16>), Error> {
+    let with_port = text
+        .rsplit_once(':')
+        .and_then(|(name, port)| Some((name, Some(port.parse().ok()?))));
+    let (name, port) = with_port.unwrap_or((text, None));
+    match url::Host::parse(name) {
+        Ok(name) => Ok((name.to_string().into(), port)),
+        Err(_) => Err(Error::invalid(format!(
+            "{text:?} is not a host; write name or name:port"
+        ))),
+    }
+}
+
+/// A [`Host`] that can be a map's key, and be looked up without allocating.
+#[derive(PartialEq, Eq)]
+struct OwnedHost {
+    name: Box<str>,
+    port: u16,
+}
+
+impl OwnedHost {
+    fn borrow(&self) -> Host<'_> {
+        Host {
+            name: &self.name,
+            port: self.port,
+        }
+    }
+}
+
+impl Hash for OwnedHost {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.borrow().hash(state);
+    }
+}
+
+impl Equivalent<OwnedHost> for Host<'_> {
+    fn equivalent(&self, owned: &OwnedHost) -> bool {
+        *self == owned.borrow()
+    }
+}

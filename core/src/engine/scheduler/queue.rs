@@ -1,0 +1,167 @@
+//! Queues: the waiting requests that pass the same gates.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::{Index, IndexMut};
+use std::time::Instant;
+
+use hashbrown::HashMap;
+use slab::Slab;
+
+use super::batches::BatchId;
+use super::gate::GateId;
+use crate::engine::job::{Job, JobId};
+use crate::values::{Bottleneck, Priority};
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct QueueId(u32);
+
+/// What the requests of one queue have in common.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Route {
+    pub(super) batch: BatchId,
+    pub(super) host: GateId,
+    pub(super) key: Option<GateId>,
+    pub(super) priority: Priority,
+}
+
+/// The gates that a queue passes, besides the client's.
+#[derive(Clone, Copy)]
+pub(super) struct Path {
+    pub(super) unread: GateId,
+    pub(super) health: GateId,
+    pub(super) key: Option<GateId>,
+    pub(super) host: GateId,
+    pub(super) batch: GateId,
+}
+
+impl Path {
+    /// Narrowest first, so that a queue waits where it is in the fewest others' way.
+    #[inline]
+    pub(super) fn gates(self) -> impl Iterator<Item = GateId> {
+        [self.unread, self.health].into_iter().chain(self.limits())
+    }
+
+    #[inline]
+    pub(super) fn limits(self) -> impl Iterator<Item = GateId> {
+        self.key.into_iter().chain([self.host, self.batch])
+    }
+}
+
+/// A queue's place in line. The least goes first.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Rank {
+    priority: Reverse<Priority>,
+    in_flight: u32,
+    turn: u64,
+}
+
+impl Rank {
+    /// By age alone, which is how an ordered consumer needs them.
+    pub(super) fn by_age(job: &Job) -> Self {
+        Self {
+            turn: job.id.0,
+            ..Self::default()
+        }
+    }
+}
+
+pub(super) struct Queue {
+    pub(super) route: Route,
+    pub(super) path: Path,
+    /// Oldest first, so a job that comes back regains its place.
+    pub(super) jobs: VecDeque<Box<Job>>,
+    /// The jobs that are backing off, and until when.
+    pub(super) resting: BTreeMap<JobId, (Box<Job>, Instant)>,
+    pub(super) in_flight: u32,
+    /// When it last went, or began to wait.
+    pub(super) turn: u64,
+    /// Set exactly while `jobs` is not empty.
+    pub(super) parked: Option<(GateId, Rank)>,
+    /// What it last had to wait for, since it last went.
+    pub(super) held_by: Option<Bottleneck>,
+}
+
+impl Queue {
+    pub(super) fn rank(&self) -> Rank {
+        Rank {
+            priority: Reverse(self.route.priority),
+            in_flight: self.in_flight,
+            turn: self.turn,
+        }
+    }
+
+    /// Returns whether `job` is now first.
+    pub(super) fn insert(&mut self, job: Box<Job>) -> bool {
+        let at = match self.jobs.back() {
+            Some(last) if last.id > job.id => self.jobs.partition_point(|other| other.id < job.id),
+            _ => self.jobs.len(),
+        };
+        self.jobs.insert(at, job);
+        at == 0
+    }
+
+    pub(super) fn position(&self, job: JobId) -> Option<usize> {
+        self.jobs.binary_search_by_key(&job, |job| job.id).ok()
+    }
+
+    pub(super) fn waiting(&self) -> impl Iterator<Item = &Job> {
+        self.jobs
+            .iter()
+            .chain(self.resting.values().map(|(job, _)| job))
+            .map(|job| &**job)
+    }
+
+    pub(super) fn is_unused(&self) -> bool {
+        self.in_flight == 0 && self.jobs.is_empty() && self.resting.is_empty()
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Queues {
+    queues: Slab<Queue>,
+    by_route: HashMap<Route, QueueId>,
+}
+
+impl Queues {
+    pub(super) fn find_or_add(&mut self, route: Route, path: impl FnOnce() -> Path) -> QueueId {
+        *self.by_route.entry(route).or_insert_with(|| {
+            QueueId(self.queues.insert(Queue {
+                route,
+                path: path(),
+                jobs: VecDeque::new(),
+                resting: BTreeMap::new(),
+                in_flight: 0,
+                turn: 0,
+                parked: None,
+                held_by: None,
+            }) as u32)
+        })
+    }
+
+    pub(super) fn remove(&mut self, id: QueueId) -> Queue {
+        let queue = self.queues.remove(id.0 as usize);
+        self.by_route.remove(&queue.route);
+        queue
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = (QueueId, &Queue)> {
+        self.queues
+            .iter()
+            .map(|(id, queue)| (QueueId(id as u32), queue))
+    }
+}
+
+impl Index<QueueId> for Queues {
+    type Output = Queue;
+
+    fn index(&self, id: QueueId) -> &Queue {
+        &self.queues[id.0 as usize]
+    }
+}
+
+impl IndexMut<QueueId> for Queues {
+    fn index_mut(&mut self, id: QueueId) -> &mut Queue {
+        &mut self.queues[id.0 as usize]
+    }
+}

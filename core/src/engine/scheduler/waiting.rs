@@ -1,0 +1,195 @@
+//! Requests while they wait: arriving, backing off, missing a deadline, being cancelled.
+
+use std::time::Instant;
+
+use super::gate::GateId;
+use super::queue::{Path, QueueId, Route};
+use super::{BatchId, Scheduler, Timer};
+use crate::engine::job::{Job, JobId};
+use crate::values::{Error, ErrorKind};
+
+impl Scheduler {
+    /// Takes a job that may be sent from `ready` on.
+    pub(super) fn enqueue(&mut self, mut job: Box<Job>, ready: Instant) {
+        if self.closed || !job.may_start() {
+            let why = if self.closed {
+                Error::shut_down()
+            } else {
+                Error::stopped()
+            };
+            return self.fail(job, why);
+        }
+        if job.deadline.is_some_and(|deadline| deadline <= ready) {
+            let error = job.last_error.take().unwrap_or_else(deadline_passed);
+            return self.effects.failed.push((job, error));
+        }
+        let id = self.queue_for(&job);
+        self.batches.add_waiting(&job);
+        if job.mailbox.batch == BatchId::SINGLES {
+            self.singles.insert(job.id, id);
+        }
+        if ready > self.now {
+            self.set_timer(ready, Timer::Rested(id, job.id));
+            self.queues[id].resting.insert(job.id, (job, ready));
+        } else {
+            self.line_up(id, job);
+        }
+    }
+
+    pub(super) fn end_rest(&mut self, id: QueueId, job: JobId) {
+        if let Some((job, _)) = self.queues[id].resting.remove(&job) {
+            self.line_up(id, job);
+        }
+    }
+
+    fn line_up(&mut self, id: QueueId, job: Box<Job>) {
+        let (job_id, hopeless) = (job.id, self.hopeless(self.queues[id].path, &job));
+        if let Some(deadline) = job.deadline {
+            self.set_timer(deadline, Timer::Deadline(id, job_id));
+        }
+        let queue = &mut self.queues[id];
+        if queue.jobs.is_empty() {
+            self.turn += 1;
+            queue.turn = self.turn;
+        }
+        let is_first = queue.insert(job);
+        match hopeless {
+            Some(error) => self.fail_waiting(id, job_id, error),
+            None if is_first => self.requeue(id),
+            None => {}
+        }
+    }
+
+    /// The error of a job that would only wait in order to fail.
+    fn hopeless(&self, path: Path, job: &Job) -> Option<Error> {
+        if job
+            .deadline
+            .is_some_and(|end| end <= self.gates[path.health].health().paused_until())
+        {
+            return Some(paused_past_deadline());
+        }
+        let cost = job.request.details().cost?;
+        path.limits()
+            .chain([self.client])
+            .find_map(|gate| self.gates[gate].limiter().refusal(cost))
+    }
+
+    fn queue_for(&mut self, job: &Job) -> QueueId {
+        self.peers.sweep(&mut self.gates, self.now);
+        let host = self
+            .peers
+            .host(job.hop.url().host(), &mut self.gates, self.now);
+        let key = job.request.details().key.as_ref();
+        let key = key.map(|key| self.peers.key(key, &mut self.gates, self.now));
+        let route = Route {
+            batch: job.mailbox.batch,
+            host: host.limits,
+            key: key.map(|key| key.limits),
+            priority: job.priority(),
+        };
+        self.queues.find_or_add(route, || {
+            let (batch, unread) = self.batches.gates(route.batch);
+            let health = key.unwrap_or(host).health;
+            let path = Path {
+                unread,
+                health,
+                key: route.key,
+                host: route.host,
+                batch,
+            };
+            path.gates().for_each(|gate| self.gates[gate].users += 1);
+            path
+        })
+    }
+
+    /// Takes a job out of line. The caller must park or requeue the queue afterwards.
+    pub(super) fn take_queued(&mut self, id: QueueId, position: usize) -> Box<Job> {
+        let job = self.queues[id]
+            .jobs
+            .remove(position)
+            .expect("a position in the queue");
+        if let Some(deadline) = job.deadline {
+            self.timers.remove(&(deadline, Timer::Deadline(id, job.id)));
+        }
+        self.forget(&job);
+        job
+    }
+
+    fn forget(&mut self, job: &Job) {
+        self.batches.remove_waiting(job);
+        if job.mailbox.batch == BatchId::SINGLES {
+            self.singles.remove(&job.id);
+        }
+    }
+
+    /// Fails a job that is in line or backing off.
+    pub(super) fn fail_waiting(&mut self, id: QueueId, job: JobId, error: Error) {
+        if let Some(position) = self.queues[id].position(job) {
+            let job = self.take_queued(id, position);
+            self.fail(job, error);
+        } else if let Some((job, ready)) = self.queues[id].resting.remove(&job) {
+            self.timers.remove(&(ready, Timer::Rested(id, job.id)));
+            self.forget(&job);
+            self.fail(job, error);
+        }
+        self.requeue(id);
+    }
+
+    pub(super) fn miss_deadline(&mut self, id: QueueId, job: JobId) {
+        self.fail_waiting(id, job, deadline_passed());
+    }
+
+    pub(super) fn fail_deadlines_within_pause(&mut self, health: GateId) {
+        let until = self.gates[health].health().paused_until();
+        let timers = self.timers.iter().take_while(|&&(due, _)| due <= until);
+        let doomed: Vec<_> = timers
+            .filter_map(|&(_, timer)| match timer {
+                Timer::Deadline(id, job) if self.queues[id].path.health == health => {
+                    Some((id, job))
+                }
+                _ => None,
+            })
+            .collect();
+        for (id, job) in doomed {
+            self.fail_waiting(id, job, paused_past_deadline());
+        }
+    }
+
+    /// Fails every waiting job that `chosen` picks.
+    pub(super) fn cancel_waiting(&mut self, chosen: impl Fn(&Job) -> bool, error: &Error) {
+        let waiting = self
+            .queues
+            .iter()
+            .flat_map(|(id, queue)| queue.waiting().map(move |job| (id, job)));
+        let doomed: Vec<_> = waiting
+            .filter(|(_, job)| chosen(job))
+            .map(|(id, job)| (id, job.id))
+            .collect();
+        for (id, job) in doomed {
+            self.fail_waiting(id, job, error.clone());
+        }
+    }
+
+    /// Fails a job that was about to be retried with its last failure as the cause.
+    fn fail(&mut self, mut job: Box<Job>, error: Error) {
+        let error = match job.last_error.take() {
+            Some(cause) => error.with_source(cause),
+            None => error,
+        };
+        self.effects.failed.push((job, error));
+    }
+}
+
+fn deadline_passed() -> Error {
+    Error::new(
+        ErrorKind::Timeout,
+        "the deadline passed while the request waited",
+    )
+}
+
+fn paused_past_deadline() -> Error {
+    Error::new(
+        ErrorKind::Timeout,
+        "the host asked for a pause that ends after the deadline",
+    )
+}

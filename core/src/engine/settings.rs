@@ -1,0 +1,87 @@
+//! What is fixed when a client is built, or a batch is started.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::header::{self, HeaderMap, HeaderValue};
+
+use crate::policy::HealthRules;
+use crate::seams::Observer;
+use crate::values::{Classifier, Limits, Retry};
+
+pub(crate) struct Settings {
+    pub(crate) headers: HeaderMap,
+    pub(crate) retry: Retry,
+    pub(crate) timeout: Option<Duration>,
+    pub(crate) patience: Duration,
+    pub(crate) breaker: bool,
+    pub(crate) max_redirects: u32,
+    pub(crate) max_body: u64,
+    pub(crate) max_sink_body: u64,
+    pub(crate) look_ahead: LookAhead,
+    pub(crate) classifier: Option<Classifier>,
+    pub(crate) observers: Vec<Arc<dyn Observer>>,
+}
+
+/// The most that one batch may have taken from its source and not be sending.
+#[derive(Clone, Copy)]
+pub(crate) struct LookAhead {
+    pub(crate) requests: usize,
+    pub(crate) bytes: usize,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        let headers = [
+            (
+                header::USER_AGENT,
+                concat!("reqflow/", env!("CARGO_PKG_VERSION")),
+            ),
+            (header::ACCEPT, "*/*"),
+            (header::ACCEPT_ENCODING, "gzip, deflate, br, zstd"),
+        ];
+        Self {
+            headers: headers
+                .map(|(name, value)| (name, HeaderValue::from_static(value)))
+                .into_iter()
+                .collect(),
+            retry: Retry::default(),
+            timeout: None,
+            patience: Duration::from_secs(120),
+            breaker: true,
+            max_redirects: 10,
+            max_body: 64 << 20,
+            max_sink_body: 16 << 30,
+            look_ahead: LookAhead {
+                requests: 32_768,
+                bytes: 16 << 20,
+            },
+            classifier: None,
+            observers: Vec::new(),
+        }
+    }
+}
+
+impl Settings {
+    /// Giving up on a request that cannot be repeated loses its reply, so it gets longer.
+    pub(super) fn timeout(&self, idempotent: bool) -> Duration {
+        self.timeout
+            .unwrap_or(Duration::from_secs(if idempotent { 60 } else { 600 }))
+    }
+
+    pub(super) fn health_rules(&self) -> HealthRules {
+        HealthRules {
+            patience: self.patience,
+            probes: self.breaker.then_some(self.retry.retries),
+        }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct BatchOptions {
+    pub(crate) limits: Limits,
+    pub(crate) observers: Vec<Arc<dyn Observer>>,
+    pub(crate) fail_fast: bool,
+    /// Outcomes are read in input order, so later ones pile up behind a slow one.
+    pub(crate) ordered: bool,
+}

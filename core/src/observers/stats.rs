@@ -1,0 +1,163 @@
+//! Counts and timings of everything that a client has done.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::Duration;
+
+use hdrhistogram::Histogram;
+use http::StatusCode;
+use parking_lot::Mutex;
+
+use crate::seams::{Attempt, Observer};
+use crate::values::{Bottleneck, ErrorKind, Outcome};
+
+/// What a client has done so far, and what it is waiting for.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Stats {
+    /// Requests that ended in success, before any parser saw them.
+    pub succeeded: u64,
+    /// Requests that ended in an error.
+    pub failed: u64,
+    /// The failed requests, by kind of error.
+    pub errors: BTreeMap<ErrorKind, u64>,
+    /// Attempts that have ended, counting each hop of a redirect.
+    pub attempts: u64,
+    /// Tries after the first, of the requests that have ended.
+    pub retries: u64,
+    /// Attempts that were pushed back.
+    pub throttled: u64,
+    /// The attempts that got a reply, by status.
+    pub statuses: BTreeMap<StatusCode, u64>,
+    /// Bytes of request bodies.
+    pub bytes_sent: u64,
+    /// Bytes of reply bodies, after decompression.
+    pub bytes_received: u64,
+    /// How long opening a connection took.
+    pub connect_time: Latency,
+    /// How long a whole reply took, without the time to connect.
+    pub reply_time: Latency,
+    /// Attempts in flight now.
+    pub in_flight: usize,
+    /// Requests that are queued or backing off now.
+    pub waiting: usize,
+    /// What holds the waiting requests back now.
+    pub bottleneck: Option<Bottleneck>,
+    /// For how long each limit was the one that the next request waited on.
+    pub held_back: BTreeMap<Bottleneck, Duration>,
+}
+
+impl Stats {
+    /// The share of attempts that were pushed back, from 0 to 1.
+    pub fn throttled_share(&self) -> f64 {
+        self.throttled as f64 / self.attempts.max(1) as f64
+    }
+
+    /// The limit that held the work back for longest, so the one to lift first.
+    pub fn main_bottleneck(&self) -> Option<Bottleneck> {
+        self.held_back
+            .iter()
+            .max_by_key(|&(_, time)| time)
+            .map(|(&bottleneck, _)| bottleneck)
+    }
+}
+
+/// A distribution of durations, in microseconds and accurate to 1%.
+#[derive(Clone)]
+pub struct Latency(Histogram<u64>);
+
+impl Latency {
+    /// How many durations were recorded.
+    pub fn count(&self) -> u64 {
+        self.0.len()
+    }
+
+    /// How many were at least `low` and less than `high`.
+    pub fn count_between(&self, low: Duration, high: Duration) -> u64 {
+        let within = |micros| (low..high).contains(&Duration::from_micros(micros));
+        let buckets = self
+            .0
+            .iter_recorded()
+            .filter(|bucket| within(bucket.value_iterated_to()));
+        buckets.map(|bucket| bucket.count_at_value()).sum()
+    }
+
+    /// The duration that `percent` of them, from 0 to 100, did not exceed.
+    pub fn percentile(&self, percent: f64) -> Duration {
+        Duration::from_micros(self.0.value_at_percentile(percent))
+    }
+
+    /// The longest.
+    pub fn max(&self) -> Duration {
+        Duration::from_micros(self.0.max())
+    }
+
+    fn record(&mut self, duration: Duration) {
+        let micros = duration.as_micros().try_into().unwrap_or(u64::MAX);
+        // The histogram grows to fit, so this fails only for thousands of years.
+        let _ = self.0.record(micros);
+    }
+}
+
+impl Default for Latency {
+    fn default() -> Self {
+        Self(Histogram::new(2).expect("two significant figures are in range"))
+    }
+}
+
+impl fmt::Debug for Latency {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Latency")
+            .field("count", &self.count())
+            .field("p50", &self.percentile(50.0))
+            .field("p99", &self.percentile(99.0))
+            .field("max", &self.max())
+            .finish()
+    }
+}
+
+/// Keeps the part of [`Stats`] that can be observed. The scheduler knows the rest.
+#[derive(Default)]
+pub(crate) struct Counters(Mutex<Stats>);
+
+impl Counters {
+    pub(crate) fn snapshot(&self) -> Stats {
+        self.0.lock().clone()
+    }
+}
+
+impl Observer for Counters {
+    fn attempt(&self, attempt: &Attempt<'_>) {
+        let stats = &mut *self.0.lock();
+        stats.attempts += 1;
+        stats.throttled += u64::from(
+            attempt
+                .error
+                .is_some_and(|e| e.kind() == ErrorKind::Throttled),
+        );
+        stats.bytes_sent += attempt.bytes_sent;
+        stats.bytes_received += attempt.bytes_received;
+        if let Some(connect) = attempt.connect {
+            stats.connect_time.record(connect);
+        }
+        if let Some(status) = attempt.status {
+            *stats.statuses.entry(status).or_default() += 1;
+            let connect = attempt.connect.unwrap_or_default();
+            stats
+                .reply_time
+                .record(attempt.duration.saturating_sub(connect));
+        }
+    }
+
+    fn outcome(&self, outcome: &Outcome) {
+        let stats = &mut *self.0.lock();
+        stats.retries += u64::from(outcome.attempts.saturating_sub(1));
+        match &outcome.result {
+            Ok(_) => stats.succeeded += 1,
+            Err(error) => {
+                stats.failed += 1;
+                *stats.errors.entry(error.kind()).or_default() += 1;
+            }
+        }
+    }
+}

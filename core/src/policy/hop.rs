@@ -1,0 +1,187 @@
+//! Redirects: where a request goes next, and what it may take along.
+
+use bytes::Bytes;
+use cookie_store::{CookieStore, RawCookie};
+use http::header::{self, HeaderMap, HeaderName, HeaderValue};
+use http::{Method, StatusCode};
+use percent_encoding::{CONTROLS, percent_encode};
+
+use crate::values::{Error, ErrorKind, Request, Url};
+
+pub(crate) fn is_redirect(status: StatusCode, headers: &HeaderMap) -> bool {
+    matches!(status.as_u16(), 301..=303 | 307 | 308) && headers.contains_key(header::LOCATION)
+}
+
+/// Where a request's next attempt goes: its own URL, or the end of its redirects so far.
+///
+/// A retry repeats the hop that failed, never an earlier one that was already answered.
+pub(crate) struct Hop {
+    url: Url,
+    trail: Option<Box<Trail>>,
+}
+
+#[derive(Default)]
+struct Trail {
+    redirects: u32,
+    /// A redirect turned the request into a GET without a body.
+    turned_to_get: bool,
+    /// Stays set even if a later hop leads back, since the other origin chose that URL.
+    left_origin: bool,
+    cookies: CookieStore,
+}
+
+impl Hop {
+    pub(crate) fn first(url: Url) -> Self {
+        Self { url, trail: None }
+    }
+
+    pub(crate) fn url(&self) -> &Url {
+        &self.url
+    }
+
+    pub(crate) fn is_redirected(&self) -> bool {
+        self.trail.is_some()
+    }
+
+    pub(crate) fn left_origin(&self) -> bool {
+        self.trail.as_ref().is_some_and(|trail| trail.left_origin)
+    }
+
+    pub(crate) fn turned_to_get(&self) -> bool {
+        self.trail.as_ref().is_some_and(|trail| trail.turned_to_get)
+    }
+
+    pub(crate) fn method<'a>(&self, request: &'a Request) -> &'a Method {
+        if self.turned_to_get() {
+            &Method::GET
+        } else {
+            request.method()
+        }
+    }
+
+    pub(crate) fn body(&self, request: &Request) -> Bytes {
+        if self.turned_to_get() {
+            Bytes::new()
+        } else {
+            request.get_body().clone()
+        }
+    }
+
+    /// What the transport is given for this hop. `defaults` are the client's headers.
+    pub(crate) fn to_http(
+        &self,
+        request: &Request,
+        defaults: &HeaderMap,
+    ) -> Result<http::Request<Bytes>, Error> {
+        let mut headers = defaults.clone();
+        let own = request.get_headers();
+        if !own.is_empty() {
+            if own.contains_key(header::RANGE) {
+                // A range of a compressed body could not be decompressed.
+                headers.insert(
+                    header::ACCEPT_ENCODING,
+                    HeaderValue::from_static("identity"),
+                );
+            }
+            headers.extend(own.clone());
+            // The transport frames the body. A length that disagreed would cut it or hang.
+            headers.remove(header::CONTENT_LENGTH);
+            headers.remove(header::TRANSFER_ENCODING);
+        }
+        if let Some(trail) = &self.trail {
+            let kept = headers.iter().filter(|(name, _)| trail.keeps(name));
+            headers = kept
+                .map(|(name, value)| (name.clone(), value.clone()))
+                .collect();
+            trail.add_cookies(&self.url, &mut headers);
+        }
+        let mut wire = http::Request::new(self.body(request));
+        *wire.method_mut() = self.method(request).clone();
+        *wire.uri_mut() = self.url.to_uri().map_err(Error::invalid)?;
+        *wire.headers_mut() = headers;
+        Ok(wire)
+    }
+
+    /// Moves on to where a redirect points, as a browser would.
+    pub(crate) fn follow(
+        &mut self,
+        request: &Request,
+        status: StatusCode,
+        headers: &HeaderMap,
+        max_redirects: u32,
+    ) -> Result<(), Error> {
+        let refuse = |why| Error::new(ErrorKind::Redirect, why);
+        if self
+            .trail
+            .as_ref()
+            .is_some_and(|trail| trail.redirects >= max_redirects)
+        {
+            return Err(refuse(format!("more than {max_redirects} redirects")));
+        }
+        let here = self.url.to_parsed();
+        let location = headers
+            .get(header::LOCATION)
+            .map_or(&[][..], HeaderValue::as_bytes);
+        let next = here
+            .join(&percent_encode(location, CONTROLS).to_string())
+            .map_err(|error| error.to_string())
+            .and_then(Url::from_parsed)
+            .map_err(|why| refuse(format!("cannot follow the redirect: {why}")))?;
+
+        let method = self.method(request);
+        let to_get = match status.as_u16() {
+            301 | 302 => method == Method::POST,
+            303 => method != Method::GET && method != Method::HEAD,
+            _ => false,
+        };
+        let trail = self.trail.get_or_insert_default();
+        trail.redirects += 1;
+        trail.turned_to_get |= to_get;
+        trail.left_origin |= !next.same_origin(&self.url);
+        let cookies = headers
+            .get_all(header::SET_COOKIE)
+            .iter()
+            .filter_map(|cookie| {
+                RawCookie::parse(String::from_utf8(cookie.as_bytes().into()).ok()?).ok()
+            });
+        trail.cookies.store_response_cookies(cookies, &here);
+        self.url = next;
+        Ok(())
+    }
+}
+
+impl Trail {
+    fn keeps(&self, name: &HeaderName) -> bool {
+        match name.as_str() {
+            "user-agent" | "range" => true,
+            name if name == "accept" || name.starts_with("accept-") => true,
+            name if name.starts_with("content-") || name == "idempotency-key" => {
+                !self.turned_to_get
+            }
+            _ => !self.left_origin,
+        }
+    }
+
+    /// Adds the cookies that earlier hops set. They replace the caller's of the same name.
+    fn add_cookies(&self, url: &Url, headers: &mut HeaderMap) {
+        let jar: Vec<_> = self.cookies.get_request_values(&url.to_parsed()).collect();
+        if jar.is_empty() {
+            return;
+        }
+        let own = headers
+            .get_all(header::COOKIE)
+            .iter()
+            .filter_map(|line| line.to_str().ok());
+        let own = own
+            .flat_map(|line| line.split(';'))
+            .filter_map(|pair| pair.trim().split_once('='));
+        let pairs: Vec<_> = own
+            .filter(|(name, _)| jar.iter().all(|(set, _)| set != name))
+            .chain(jar.iter().copied())
+            .map(|(name, value)| format!("{name}={value}"))
+            .collect();
+        if let Ok(line) = HeaderValue::try_from(pairs.join("; ")) {
+            headers.insert(header::COOKIE, line);
+        }
+    }
+}

@@ -1,0 +1,161 @@
+//! A transport that plays a script, and records what it was sent.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Instant;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use http::{HeaderMap, Method};
+use parking_lot::Mutex;
+
+use super::Reply;
+use crate::seams::{Body, Exchange, Spawner, Transport, TransportError};
+use crate::values::{ErrorKind, later, redact};
+
+type Handler = Box<dyn FnMut(&Sent) -> Reply + Send>;
+
+/// A [`Transport`] that plays scripted replies, delays and faults, on any runtime.
+///
+/// A request goes to the route with the longest prefix of its URL, and fails if there is none.
+/// Clones share the script and the record.
+#[derive(Clone, Default)]
+pub struct Mock {
+    routes: Arc<Mutex<Vec<(String, Handler)>>>,
+    sent: Arc<Mutex<Vec<Sent>>>,
+}
+
+/// One request that a [`Mock`] was given.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Sent {
+    /// Its method.
+    pub method: Method,
+    /// Its whole URL.
+    pub url: String,
+    /// Its headers, the client's included.
+    pub headers: HeaderMap,
+    /// Its body.
+    pub body: Bytes,
+    /// When it was sent, by the client's clock.
+    pub at: Instant,
+    /// When it was answered or abandoned; `None` while it is in flight.
+    pub ended: Option<Instant>,
+}
+
+impl Mock {
+    /// A mock with no routes.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Answers the URLs that start with `prefix` with `replies` in turn, and then with the last
+    /// of them for ever.
+    ///
+    /// # Panics
+    ///
+    /// If there are no replies.
+    #[must_use]
+    pub fn on(self, prefix: &str, replies: impl IntoIterator<Item = Reply>) -> Self {
+        let mut replies: Vec<_> = replies.into_iter().collect();
+        let last = replies.pop().expect("a route needs at least one reply");
+        let mut replies = replies.into_iter();
+        self.handle(prefix, move |_| {
+            replies.next().unwrap_or_else(|| last.clone())
+        })
+    }
+
+    /// Answers the URLs that start with `prefix` with whatever `handler` makes of each request.
+    #[must_use]
+    pub fn handle(
+        self,
+        prefix: &str,
+        handler: impl FnMut(&Sent) -> Reply + Send + 'static,
+    ) -> Self {
+        self.routes.lock().push((prefix.into(), Box::new(handler)));
+        self
+    }
+
+    /// Every request so far, in the order sent, whatever became of it.
+    pub fn sent(&self) -> Vec<Sent> {
+        self.sent.lock().clone()
+    }
+
+    fn reply_to(&self, sent: &Sent) -> Option<Reply> {
+        let mut routes = self.routes.lock();
+        let matching = routes
+            .iter_mut()
+            .filter(|(prefix, _)| sent.url.starts_with(prefix));
+        matching
+            .max_by_key(|(prefix, _)| prefix.len())
+            .map(|(_, handler)| handler(sent))
+    }
+}
+
+#[async_trait]
+impl Transport for Mock {
+    async fn send(
+        &self,
+        request: http::Request<Bytes>,
+        exchange: &Exchange,
+    ) -> Result<http::Response<Body>, TransportError> {
+        let clock = &**exchange.spawner();
+        let (head, body) = request.into_parts();
+        let (url, at) = (head.uri.to_string(), clock.now());
+        let sent = Sent {
+            method: head.method,
+            url,
+            headers: head.headers,
+            body,
+            at,
+            ended: None,
+        };
+        let reply = self.reply_to(&sent).ok_or_else(|| {
+            let why = format!("the mock has no route for {}", redact(&sent.url));
+            TransportError::new(ErrorKind::InvalidRequest, why)
+        });
+        let _in_flight = InFlight::record(self, sent, clock);
+        let reply = reply?;
+        exchange.connecting();
+        if reply.arrives() {
+            exchange.writing();
+        }
+        if !reply.delay.is_zero() {
+            clock.sleep_until(later(at, reply.delay)).await;
+        }
+        reply.play()
+    }
+}
+
+/// Records the end of an exchange, however it comes.
+struct InFlight<'a> {
+    mock: &'a Mock,
+    index: usize,
+    clock: &'a dyn Spawner,
+}
+
+impl<'a> InFlight<'a> {
+    fn record(mock: &'a Mock, sent: Sent, clock: &'a dyn Spawner) -> Self {
+        let mut record = mock.sent.lock();
+        record.push(sent);
+        Self {
+            mock,
+            index: record.len() - 1,
+            clock,
+        }
+    }
+}
+
+impl Drop for InFlight<'_> {
+    fn drop(&mut self) {
+        self.mock.sent.lock()[self.index].ended = Some(self.clock.now());
+    }
+}
+
+impl fmt::Debug for Mock {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Mock")
+            .field("sent", &self.sent.lock().len())
+            .finish_non_exhaustive()
+    }
+}

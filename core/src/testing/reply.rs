@@ -1,0 +1,138 @@
+//! What a mock does with one request.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::stream;
+use http::{HeaderMap, HeaderName, StatusCode};
+use serde::Serialize;
+
+use crate::seams::{Body, TransportError};
+use crate::values::ErrorKind;
+
+/// What a [`Mock`](super::Mock) does with one request: a reply or a fault, perhaps after a delay.
+///
+/// Its methods panic on a status or header that HTTP does not allow.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Reply {
+    status: StatusCode,
+    headers: HeaderMap,
+    body: Bytes,
+    pub(super) delay: Duration,
+    fault: Option<Fault>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Fault {
+    Error(ErrorKind),
+    NoSuchHost,
+    Undelivered,
+    CutBody,
+}
+
+impl Reply {
+    /// A 200 with this body.
+    pub fn ok(body: impl Into<Bytes>) -> Self {
+        Self::default().body(body)
+    }
+
+    /// A 200 with `value` as JSON.
+    pub fn json(value: &impl Serialize) -> Self {
+        let body = serde_json::to_vec(value).expect("a value that JSON can hold");
+        Self::ok(body).header("content-type", "application/json")
+    }
+
+    /// This status, with an empty body.
+    pub fn status(status: u16) -> Self {
+        Self {
+            status: status.try_into().expect("a valid status"),
+            ..Self::default()
+        }
+    }
+
+    /// A redirect to `location`.
+    pub fn redirect(status: u16, location: &str) -> Self {
+        Self::status(status).header("location", location)
+    }
+
+    /// The server takes the request, and never answers.
+    pub fn hang() -> Self {
+        Self::default().delay(Duration::MAX)
+    }
+
+    /// A [`TransportError`] of this kind. `Connect` is a refused connection, which sent nothing;
+    /// `Connection` is a server that read the request and hung up.
+    pub fn error(kind: ErrorKind) -> Self {
+        Self::default().with(Fault::Error(kind))
+    }
+
+    /// The name does not exist.
+    pub fn no_such_host() -> Self {
+        Self::default().with(Fault::NoSuchHost)
+    }
+
+    /// A stale connection or a refused stream: see [`TransportError::undelivered`].
+    pub fn undelivered() -> Self {
+        Self::default().with(Fault::Undelivered)
+    }
+
+    /// The connection breaks after this reply's body, before its end.
+    pub fn cut(self) -> Self {
+        self.with(Fault::CutBody)
+    }
+
+    /// Adds a header.
+    pub fn header(mut self, name: &str, value: &str) -> Self {
+        let name: HeaderName = name.parse().expect("a valid header name");
+        self.headers
+            .append(name, value.parse().expect("a valid header value"));
+        self
+    }
+
+    /// Sets the body.
+    pub fn body(mut self, body: impl Into<Bytes>) -> Self {
+        self.body = body.into();
+        self
+    }
+
+    /// Takes this long, on the client's clock.
+    pub fn delay(mut self, delay: Duration) -> Self {
+        self.delay = delay;
+        self
+    }
+
+    fn with(mut self, fault: Fault) -> Self {
+        self.fault = Some(fault);
+        self
+    }
+
+    /// Whether the request gets as far as the server.
+    pub(super) fn arrives(&self) -> bool {
+        use ErrorKind::{Connect, Dns, Tls};
+        !matches!(
+            self.fault,
+            Some(Fault::Error(Connect | Dns | Tls) | Fault::NoSuchHost | Fault::Undelivered)
+        )
+    }
+
+    pub(super) fn play(self) -> Result<http::Response<Body>, TransportError> {
+        let fault = |kind| TransportError::new(kind, format!("scripted {kind} error"));
+        let body = match self.fault {
+            None => self.body.into(),
+            Some(Fault::CutBody) => Body::streaming(stream::iter([
+                Ok(self.body),
+                Err(fault(ErrorKind::Connection)),
+            ])),
+            Some(Fault::Error(kind)) => return Err(fault(kind)),
+            Some(Fault::NoSuchHost) => return Err(fault(ErrorKind::Dns).permanent()),
+            Some(Fault::Undelivered) => {
+                return Err(TransportError::undelivered("scripted stale connection"));
+            }
+        };
+        let mut response = http::Response::new(body);
+        *response.status_mut() = self.status;
+        *response.headers_mut() = self.headers;
+        Ok(response)
+    }
+}
