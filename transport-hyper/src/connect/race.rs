@@ -16,6 +16,9 @@ use crate::pool::Pool;
 /// How long an address has to itself before the next joins in.
 const HEAD_START: Duration = Duration::from_millis(250);
 
+/// "Too many open files", on every Unix.
+const EMFILE: i32 = 24;
+
 /// A host's addresses, with the two families taking turns.
 pub(super) struct Addresses {
     list: Vec<IpAddr>,
@@ -79,7 +82,7 @@ impl Race<'_> {
                 && let Some(index) = waiting.next()
             {
                 let address = SocketAddr::new(addresses.list[index], port);
-                runners.push(self.dialer.dial(address).map(move |end| (index, end)));
+                runners.push(self.dial(address).map(move |end| (index, end)));
                 last_start = now;
             }
             let next_start = match waiting.peek() {
@@ -98,6 +101,16 @@ impl Race<'_> {
                     return Err(first_error.unwrap_or(io::ErrorKind::AddrNotAvailable.into()));
                 }
                 Either::Right(_) => {}
+            }
+        }
+    }
+
+    /// The cap cannot know what else the process has open, so idle sockets give way to a shortage.
+    async fn dial(&self, address: SocketAddr) -> io::Result<Box<dyn Socket>> {
+        loop {
+            match self.dialer.dial(address).await {
+                Err(error) if error.raw_os_error() == Some(EMFILE) && self.pool.close_idle() => {}
+                result => return result,
             }
         }
     }

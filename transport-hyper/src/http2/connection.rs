@@ -87,7 +87,15 @@ impl Drop for Http2 {
 impl Driver {
     /// Runs the connection to its end, and keeps the pool told of what it can take.
     pub(crate) async fn run(mut self: Box<Self>, reporter: Reporter) {
+        let mut yielded = false;
         let running = poll_fn(|cx| {
+            // A scheduler may run a woken task next, which would mean a write for each request.
+            // From the back of its queue, one write carries all the requests that were ready.
+            yielded = !yielded;
+            if yielded {
+                cx.waker().wake_by_ref();
+                return Poll::Pending;
+            }
             // Each stream learns of an error by itself.
             if self.connection.poll_unpin(cx).is_ready() {
                 return Poll::Ready(());

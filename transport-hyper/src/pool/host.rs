@@ -69,6 +69,11 @@ impl Host {
         }
     }
 
+    pub(super) fn start_dial(&mut self) {
+        self.sockets += 1;
+        self.dials += 1;
+    }
+
     /// Whether those who wait have nothing to hope for but another request's dial.
     pub(super) fn waits_on_dials(&self) -> bool {
         self.protocol != Protocol::Http1 && !self.in_line && !self.has_usable_link()

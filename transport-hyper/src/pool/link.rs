@@ -43,6 +43,7 @@ pub(super) struct Link {
     /// An exchange was abandoned, and nothing has arrived since.
     silent: bool,
     retired: bool,
+    has_successor: bool,
 }
 
 impl Link {
@@ -61,6 +62,7 @@ impl Link {
             accepted: usize::MAX,
             silent: false,
             retired: false,
+            has_successor: false,
         }
     }
 
@@ -76,6 +78,15 @@ impl Link {
         self.is_usable()
             && self.active < self.stated.min(self.tolerated)
             && (self.started < quota.max(self.extended_quota) || self.is_idle())
+    }
+
+    /// True once, when a long `quota` has two round trips left: the time to open a connection.
+    pub(super) fn calls_for_successor(&mut self, quota: usize) -> bool {
+        let due = !self.has_successor
+            && quota > 4 * self.stated
+            && (1..=2 * self.active).contains(&quota.saturating_sub(self.started));
+        self.has_successor |= due;
+        due
     }
 
     pub(super) fn start_stream(&mut self, quota: usize) {

@@ -97,6 +97,11 @@ impl Pool {
         self.update(State::take_spare).then(|| Spare(self.clone()))
     }
 
+    /// Closes every idle connection, and says whether there were any.
+    pub(crate) fn close_idle(self: &Arc<Self>) -> bool {
+        self.update(State::close_idle)
+    }
+
     /// Closes the idle connections, and from now on each one that falls idle.
     pub(crate) fn close(self: &Arc<Self>) {
         self.update(State::close);

@@ -226,7 +226,14 @@ impl State {
 
     pub(super) fn close(&mut self) {
         self.closed = true;
+        self.close_idle();
+    }
+
+    /// Closes every idle connection, and says whether there were any.
+    pub(super) fn close_idle(&mut self) -> bool {
+        let any = !self.idle.is_empty();
         while self.evict() {}
+        any
     }
 
     fn host_id(&mut self, Address { secure, authority }: Address<'_>) -> HostId {
@@ -265,6 +272,11 @@ impl State {
         }
         let quota = host.quota;
         let link = host.links.iter_mut().find(|link| link.has_room(quota))?;
+        if link.calls_for_successor(quota) && self.sockets < self.max_sockets {
+            self.sockets += 1;
+            host.start_dial();
+            return Some(Grant::Dial);
+        }
         link.start_stream(quota);
         let since = link.idle_slot.take().map(|at| self.idle.remove(at).since);
         Some(Grant::Stream(link.id, link.connection.clone(), since))
@@ -297,8 +309,7 @@ impl State {
                 self.forget_if_empty(id);
             } else if self.take_socket() {
                 self.line.rotate_left(1);
-                self.hosts[id].sockets += 1;
-                self.hosts[id].dials += 1;
+                self.hosts[id].start_dial();
                 self.grant(id, Grant::Dial);
             } else {
                 break;

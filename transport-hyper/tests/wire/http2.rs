@@ -1,5 +1,6 @@
 //! Streams, and the connections that carry them.
 
+use std::cell::Cell;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -47,6 +48,26 @@ async fn streams_are_not_piled_on_connections_that_take_only_a_few() {
 
     assert!(refusals.iter().all(|&count| count <= 10), "{refusals:?}");
     assert_eq!(server.requests().len(), 300);
+}
+
+#[tokio::test]
+async fn once_a_server_has_shown_its_quota_no_more_streams_are_turned_away() {
+    let server = http2_server().max_streams(20).goaway_after(105);
+    let server = server.start(|_| Reply::ok("hi"));
+    let rig = Rig::new(&config());
+    let refusals = Cell::new(0);
+
+    join_all((0..16).map(|_| async {
+        for _ in 0..100 {
+            while rig.get(server.url("/")).await.is_err() {
+                refusals.set(refusals.get() + 1);
+            }
+        }
+    }))
+    .await;
+
+    assert!(refusals.get() <= 32, "{refusals:?}");
+    assert!(rig.runtime.dialled() <= 20, "{}", rig.runtime.dialled());
 }
 
 #[tokio::test]

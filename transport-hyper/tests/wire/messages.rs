@@ -1,11 +1,14 @@
 //! What goes on the wire, and what a reply holds on to.
 
+use std::sync::Arc;
+use std::time::Duration;
+
 use bytes::Bytes;
 use http::Request;
-use reqflow_core::ErrorKind;
+use reqflow_core::{ErrorKind, Exchange, Transport};
 use reqflow_tests::{Certificate, Gate, Reply, Server};
 
-use crate::rig::{Rig, config, http2_server, until};
+use crate::rig::{Rig, capped, config, http2_server, until};
 
 #[tokio::test]
 async fn the_stated_length_is_the_true_one() {
@@ -41,7 +44,7 @@ async fn large_bodies_arrive_intact_both_ways() {
 
 #[tokio::test]
 async fn a_small_body_does_not_keep_the_read_buffer_alive() {
-    let late = std::time::Duration::from_millis(5);
+    let late = Duration::from_millis(5);
     for kind in [Server::builder(), http2_server()] {
         let server = kind.start(move |request| match request.path() {
             "/late" => Reply::ok(vec![b'x'; 100]).trickle(late),
@@ -59,11 +62,10 @@ async fn a_small_body_does_not_keep_the_read_buffer_alive() {
 
 #[tokio::test]
 async fn a_request_that_waits_for_a_socket_is_known_to_be_unsent() {
-    use reqflow_core::{Exchange, Transport};
     let gate = Gate::new();
     let server = Server::start(move |_| Reply::ok("hi").after(&gate));
-    let rig = Rig::new(&crate::rig::capped(1));
-    let new_exchange = || Exchange::new(std::sync::Arc::new(rig.runtime.clone()), false);
+    let rig = Rig::new(&capped(1));
+    let new_exchange = || Exchange::new(Arc::new(rig.runtime.clone()), false);
     let (first, second) = (new_exchange(), new_exchange());
     let request = || Request::post(server.url("/")).body(Bytes::new()).unwrap();
 

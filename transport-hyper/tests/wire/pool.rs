@@ -65,6 +65,17 @@ async fn many_hosts_fit_through_a_few_sockets() {
 }
 
 #[tokio::test]
+async fn idle_sockets_make_room_when_the_process_runs_out_of_files() {
+    let server = Server::builder().ports(10).start(|_| Reply::ok("hi"));
+    let rig = Rig::new(&capped(100));
+    rig.runtime.limit_files(3);
+
+    for at in 0..10 {
+        assert_eq!(rig.get(url_at(&server, at)).await.unwrap(), "hi");
+    }
+}
+
+#[tokio::test]
 async fn a_busy_host_cannot_keep_the_only_socket() {
     for kind in each_kind() {
         let server = kind.ports(2).start(|_| Reply::ok("hi"));

@@ -3,8 +3,8 @@
 use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::pin::Pin;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
@@ -110,6 +110,7 @@ struct Sockets {
     open: AtomicUsize,
     peak: AtomicUsize,
     dialled: AtomicUsize,
+    file_limit: OnceLock<usize>,
 }
 
 impl Runtime {
@@ -123,6 +124,11 @@ impl Runtime {
 
     pub(crate) fn skip(&self, time: Duration) {
         self.skipped.send_modify(|skipped| *skipped += time);
+    }
+
+    /// Makes dials fail as they do in a process that may open only this many more files.
+    pub(crate) fn limit_files(&self, files: usize) {
+        self.sockets.file_limit.set(files).unwrap();
     }
 
     /// The sockets that are open or connecting.
@@ -164,6 +170,9 @@ impl Spawner for Runtime {
 
 impl Dialer for Runtime {
     fn dial(&self, address: SocketAddr) -> BoxFuture<'static, io::Result<Box<dyn Socket>>> {
+        if self.sockets.file_limit.get() == Some(&self.open()) {
+            return Box::pin(future::err(io::Error::from_raw_os_error(24)));
+        }
         let (tokio, count) = (self.tokio.clone(), Count::new(self.sockets.clone()));
         Box::pin(async move {
             if address.ip() == DEAD {
