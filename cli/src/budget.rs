@@ -1,0 +1,41 @@
+//! Bounding the memory of the row data that waits to be given back in records.
+//!
+//! The client bounds the requests that it reads ahead, but cannot see into their data.
+
+use std::sync::Arc;
+
+use parking_lot::{Condvar, Mutex};
+
+const BUDGET: usize = 128 << 20;
+
+/// Data this small is bounded well enough by the number of requests read ahead.
+const NEGLIGIBLE: usize = 512;
+
+#[derive(Default)]
+pub(crate) struct Budget {
+    spent: Mutex<usize>,
+    returned: Condvar,
+}
+
+/// Bytes that go back to the budget when this is dropped.
+pub(crate) struct Loan(Arc<Budget>, usize);
+
+impl Budget {
+    /// Waits until the budget is not used up.
+    pub(crate) fn borrow(self: &Arc<Self>, bytes: usize) -> Option<Loan> {
+        (bytes > NEGLIGIBLE).then(|| {
+            let mut spent = self.spent.lock();
+            self.returned
+                .wait_while(&mut spent, |spent| *spent >= BUDGET);
+            *spent += bytes;
+            Loan(self.clone(), bytes)
+        })
+    }
+}
+
+impl Drop for Loan {
+    fn drop(&mut self) {
+        *self.0.spent.lock() -= self.1;
+        self.0.returned.notify_one();
+    }
+}

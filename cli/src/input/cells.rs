@@ -1,0 +1,61 @@
+//! Splitting the lines of a CSV file into cells.
+
+use csv_core::{ReadRecordResult, Reader, ReaderBuilder};
+
+/// The cells of one record, which is fed to it line by line.
+pub(super) struct Cells {
+    reader: Reader,
+    bytes: Vec<u8>,
+    filled: usize,
+    ends: Vec<usize>,
+}
+
+impl Cells {
+    pub(super) fn new(separator: u8) -> Self {
+        Self {
+            reader: ReaderBuilder::new().delimiter(separator).build(),
+            bytes: vec![0; 1024],
+            filled: 0,
+            ends: Vec::new(),
+        }
+    }
+
+    /// Starts a record with `line`, and returns whether that is all of it.
+    pub(super) fn start(&mut self, line: &[u8]) -> bool {
+        self.reader.reset();
+        self.filled = 0;
+        self.ends.clear();
+        line.is_empty() || self.extend(line)
+    }
+
+    /// Continues a quoted cell with `line`, and returns whether the record is whole now.
+    pub(super) fn extend(&mut self, line: &[u8]) -> bool {
+        self.feed(line);
+        self.feed(b"\n")
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = &[u8]> {
+        let starts = [0].into_iter().chain(self.ends.iter().copied());
+        starts
+            .zip(&self.ends)
+            .map(|(start, &end)| &self.bytes[start..end])
+    }
+
+    fn feed(&mut self, mut input: &[u8]) -> bool {
+        // To the reader, empty input would mean the end of the file.
+        while !input.is_empty() {
+            let mut ends = [0; 32];
+            let output = &mut self.bytes[self.filled..];
+            let (result, read, written, ended) = self.reader.read_record(input, output, &mut ends);
+            input = &input[read..];
+            self.filled += written;
+            self.ends.extend(&ends[..ended]);
+            match result {
+                ReadRecordResult::Record => return true,
+                ReadRecordResult::OutputFull => self.bytes.resize(self.bytes.len() * 2, 0),
+                _ => {}
+            }
+        }
+        false
+    }
+}

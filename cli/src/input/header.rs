@@ -1,0 +1,135 @@
+//! Finding the header of a CSV file, and the separator that it uses.
+
+use std::collections::HashSet;
+
+use anyhow::{Result, ensure};
+
+use super::cells::Cells;
+use super::lines::{Lines, trim};
+use super::same_name;
+
+/// In rising order of preference, where they do equally well.
+const SEPARATORS: [u8; 3] = *b"\t;,";
+
+/// A file of one column has no separator, and a comma in it is text.
+const NO_SEPARATOR: u8 = 0;
+
+/// How many lines with text in them are searched.
+const SAMPLE: usize = 30;
+
+#[derive(Clone)]
+pub(super) struct Header {
+    pub line: u32,
+    pub separator: u8,
+    /// A name for each column, all different.
+    pub columns: Vec<String>,
+    /// The names as they are written, where some may be empty or alike.
+    pub written: Vec<String>,
+}
+
+/// One line, split one way.
+struct Candidate {
+    line: u32,
+    separator: u8,
+    cells: Vec<String>,
+}
+
+impl Header {
+    /// The first line that names every `wanted` column, else the one that looks most like a header.
+    pub(super) fn find(mut lines: Lines<'_>, wanted: &[&str]) -> Result<Option<Self>> {
+        let mut splitters = SEPARATORS.map(|separator| (separator, Cells::new(separator)));
+        let mut sample = Vec::new();
+        while sample.len() < SAMPLE && lines.advance()? {
+            let splits = splitters.iter_mut().map(|(separator, cells)| {
+                cells.start(&lines.text);
+                let text = |cell| trim(&String::from_utf8_lossy(cell)).to_owned();
+                Candidate {
+                    line: lines.number,
+                    separator: *separator,
+                    cells: cells.iter().map(text).collect(),
+                }
+            });
+            let rank = |split: &Candidate| (split.names(wanted), split.cells.len());
+            match splits.max_by_key(rank) {
+                Some(best) if best.names(wanted) => return best.into_header(wanted).map(Some),
+                Some(best) if best.filled() > 0 => sample.push(best),
+                _ => {}
+            }
+        }
+        let guess = by_shape(&sample).map(|index| sample.swap_remove(index));
+        guess.map(|guess| guess.into_header(wanted)).transpose()
+    }
+}
+
+/// A title is split unlike the table below it, or leaves most of its cells empty.
+fn by_shape(sample: &[Candidate]) -> Option<usize> {
+    let alike = |one: &Candidate| {
+        let shape = one.shape();
+        sample.iter().filter(move |other| other.shape() == shape)
+    };
+    let typical = sample
+        .iter()
+        .max_by_key(|one| (alike(one).count(), one.cells.len()))?;
+    let fullest = alike(typical).map(Candidate::filled).max()?;
+    sample.iter().position(|one| {
+        one.separator == typical.separator
+            && one.cells.len() >= typical.cells.len()
+            && one.filled() * 2 > fullest
+    })
+}
+
+impl Candidate {
+    fn count(&self, name: &str) -> usize {
+        self.cells
+            .iter()
+            .filter(|cell| same_name(cell, name))
+            .count()
+    }
+
+    fn names(&self, wanted: &[&str]) -> bool {
+        !wanted.is_empty() && wanted.iter().all(|name| self.count(name) > 0)
+    }
+
+    fn filled(&self) -> usize {
+        self.cells.iter().filter(|cell| !cell.is_empty()).count()
+    }
+
+    fn shape(&self) -> (u8, usize) {
+        (self.separator, self.cells.len())
+    }
+
+    fn into_header(self, wanted: &[&str]) -> Result<Header> {
+        let line = self.line;
+        for name in wanted {
+            ensure!(
+                self.count(name) < 2,
+                "line {line} has two {name:?} columns; rename one"
+            );
+        }
+        ensure!(
+            !self
+                .cells
+                .iter()
+                .any(|cell| cell.contains(['\0', char::REPLACEMENT_CHARACTER])),
+            "the header on line {line} is not UTF-8 text; save the file as UTF-8"
+        );
+        let mut taken = HashSet::new();
+        let columns = (1..)
+            .zip(&self.cells)
+            .map(|(position, cell)| match cell.as_str() {
+                "" => format!("column_{position}"),
+                name if taken.insert(name) => name.into(),
+                name => format!("{name}_{position}"),
+            });
+        Ok(Header {
+            line,
+            separator: if self.cells.len() > 1 {
+                self.separator
+            } else {
+                NO_SEPARATOR
+            },
+            columns: columns.collect(),
+            written: self.cells,
+        })
+    }
+}

@@ -1,0 +1,349 @@
+//! The command line, as it was typed.
+
+mod config;
+mod values;
+
+use std::ffi::OsString;
+use std::num::NonZero;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::{Args, Parser, ValueEnum};
+use reqflow::{Method, Rate};
+
+use crate::shard::{Shard, ShardBy};
+pub(crate) use values::{Assignment, Cap, NamedLimit, Statuses, method, timeout};
+
+const EXAMPLES: &str = r#"Examples:
+  Print "200 https://…" for each URL of a list:
+    reqflow urls.txt
+
+  Make paid calls under a quota. Stop it, kill it, then add --resume:
+    reqflow calls.jsonl --rate 600/m -o results.jsonl
+
+  Send a message for each row of a spreadsheet (try --dry-run first):
+    reqflow people.csv --url https://sms.example/send \
+      --json '{"to":"{{phone}}","text":"Hi {{name}}"}' \
+      -H 'Authorization: Bearer {{env.SMS_KEY}}' -o sent.csv
+
+  Download files, four at a time from each host:
+    reqflow images.csv --per-host 4 --save images --save-as '{{id}}.jpg'
+
+Exit status:
+  0 every row succeeded; 1 some failed; 2 could not start or write; 130 interrupted"#;
+
+/// Sends one HTTP request for each row of INPUT, as fast as each server allows, and accounts for
+/// every one.
+#[derive(Parser)]
+#[command(name = "reqflow", version, after_help = EXAMPLES, args_override_self = true)]
+#[command(max_term_width = 100)]
+pub(crate) struct Options {
+    /// A file of URLs, JSON Lines or CSV; `-` for standard input; or the URLs themselves
+    #[arg(value_name = "INPUT", value_hint = clap::ValueHint::FilePath)]
+    pub inputs: Vec<OsString>,
+    /// Read options from a file, one a line
+    #[arg(short = 'K', long, value_name = "FILE")]
+    pub config: Vec<PathBuf>,
+    /// Print a completion script
+    #[arg(long, value_name = "SHELL")]
+    pub completions: Option<clap_complete::Shell>,
+    /// Print the manual page
+    #[arg(long)]
+    pub man: bool,
+    #[command(flatten, next_help_heading = "Input")]
+    pub input: InputOptions,
+    #[command(flatten, next_help_heading = "Request")]
+    pub request: RequestOptions,
+    #[command(flatten, next_help_heading = "Pace")]
+    pub pace: PaceOptions,
+    #[command(flatten, next_help_heading = "Failure")]
+    pub failure: FailureOptions,
+    #[command(flatten, next_help_heading = "Connection")]
+    pub connection: ConnectionOptions,
+    #[command(flatten, next_help_heading = "Output")]
+    pub output: OutputOptions,
+    #[command(flatten, next_help_heading = "Restart")]
+    pub restart: RestartOptions,
+    #[command(flatten, next_help_heading = "Many machines")]
+    pub fleet: FleetOptions,
+}
+
+impl Options {
+    /// Reads the process's arguments. Those of `--config` files go first, so the others win.
+    pub(crate) fn read() -> Result<Self> {
+        let typed = Self::parse();
+        if typed.config.is_empty() {
+            return Ok(typed);
+        }
+        let mut process = std::env::args_os();
+        let mut arguments: Vec<_> = process.next().into_iter().collect();
+        for path in &typed.config {
+            arguments.extend(config::read(path)?.into_iter().map(OsString::from));
+        }
+        Ok(Self::parse_from(arguments.into_iter().chain(process)))
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct InputOptions {
+    /// How to read INPUT [default: by its extension, else its first line]
+    #[arg(long, value_name = "FORMAT")]
+    pub input_format: Option<InputFormat>,
+    /// Treat rows as data, and send each to this URL; {{field}} and {{env.NAME}} are filled in
+    #[arg(long, value_name = "TEMPLATE")]
+    pub url: Option<String>,
+    /// The column that holds the URL [default: url]
+    #[arg(long, value_name = "NAME", conflicts_with = "url")]
+    pub url_column: Option<String>,
+    /// Fill a field that a row lacks: FIELD=TEXT or FIELD:=JSON
+    #[arg(long, value_name = "FIELD=TEXT")]
+    pub set: Vec<Assignment>,
+}
+
+#[derive(Args)]
+pub(crate) struct RequestOptions {
+    /// The method [default: GET, or POST with a body]
+    #[arg(short = 'X', long = "request", value_name = "METHOD", value_parser = method)]
+    pub method: Option<Method>,
+    /// Add a header, as 'Name: value' or @FILE
+    #[arg(short = 'H', long, value_name = "HEADER")]
+    pub header: Vec<String>,
+    /// The User-Agent header
+    #[arg(short = 'A', long, value_name = "TEXT")]
+    pub user_agent: Option<String>,
+    /// Basic authentication
+    #[arg(short, long, value_name = "USER:PASSWORD")]
+    pub user: Option<String>,
+    /// A form body, sent as written; @FILE reads one
+    #[arg(short, long, value_name = "DATA", allow_hyphen_values = true)]
+    pub data: Vec<String>,
+    /// A form field, escaped: NAME=TEXT or NAME@FILE
+    #[arg(long, value_name = "DATA")]
+    pub data_urlencode: Vec<String>,
+    /// A JSON body; @FILE reads one
+    #[arg(long, value_name = "JSON", conflicts_with_all = ["data", "data_urlencode"])]
+    pub json: Option<String>,
+    /// A label for records and logs
+    #[arg(long, value_name = "TEXT")]
+    pub tag: Option<String>,
+}
+
+#[derive(Args)]
+pub(crate) struct PaceOptions {
+    /// Requests in flight at once [default: 256]
+    #[arg(short, long, value_name = "N", value_parser = values::count)]
+    pub concurrency: Option<NonZero<usize>>,
+    /// Requests in flight to one host [default: 16; -c or a rate lifts it for a single host]
+    #[arg(long, value_name = "N", value_parser = values::count)]
+    pub per_host: Option<NonZero<usize>>,
+    /// Requests overall, as in 5/s or 600/m
+    #[arg(long, value_name = "RATE")]
+    pub rate: Vec<Rate>,
+    /// Requests to each host
+    #[arg(long, value_name = "RATE")]
+    pub host_rate: Vec<Rate>,
+    /// Let a rate save up this many requests while idle
+    #[arg(long, value_name = "N", value_parser = values::count)]
+    pub burst: Option<NonZero<usize>>,
+    /// What a request takes from --cost-rate, as in {{tokens}}
+    #[arg(long, value_name = "TEMPLATE")]
+    pub cost: Option<String>,
+    /// Cost overall, as in 90000/m
+    #[arg(long, value_name = "RATE")]
+    pub cost_rate: Vec<Rate>,
+    /// The key that a request counts against, as in {{account}}
+    #[arg(long, value_name = "TEMPLATE")]
+    pub limit_key: Option<String>,
+    /// Limit one host or key: NAME=8 in flight, or NAME=5/s
+    #[arg(long, value_name = "NAME=LIMIT")]
+    pub limit: Vec<NamedLimit>,
+    /// Send the rows in random order
+    #[arg(long)]
+    pub shuffle: bool,
+}
+
+#[derive(Args)]
+pub(crate) struct FailureOptions {
+    /// The statuses that count as success, as in 200-299,404 [default: 200-299]
+    #[arg(long, value_name = "CODES")]
+    pub accept: Option<Statuses>,
+    /// Retries after a transient failure
+    #[arg(long, value_name = "N", default_value_t = 3)]
+    pub retries: u32,
+    /// Retry these statuses too, even for a POST
+    #[arg(long, value_name = "CODES")]
+    pub retry_on: Option<Statuses>,
+    /// Treat these statuses like 429: slow down and send again
+    #[arg(long, value_name = "CODES")]
+    pub pushback_on: Option<Statuses>,
+    /// The time for one attempt [default: 60s; 10m if it is not idempotent]
+    #[arg(long, value_name = "DURATION", value_parser = timeout)]
+    pub timeout: Option<Duration>,
+    /// The time to open a connection [default: 10s]
+    #[arg(long, value_name = "DURATION", value_parser = timeout)]
+    pub connect_timeout: Option<Duration>,
+    /// How long to wait for a host that pushes back or is down [default: 2m]
+    #[arg(long, value_name = "DURATION", value_parser = values::duration)]
+    pub patience: Option<Duration>,
+    /// Keep sending to a host that has stopped answering
+    #[arg(long)]
+    pub no_breaker: bool,
+    /// Sending a request twice is harmless, whatever its method
+    #[arg(long, overrides_with = "no_idempotent")]
+    pub idempotent: bool,
+    /// Never send a request twice, even a GET
+    #[arg(long)]
+    pub no_idempotent: bool,
+    /// Start nothing new after the first failure
+    #[arg(long)]
+    pub fail_fast: bool,
+    /// The body of failed records
+    #[arg(long, value_name = "VALUE", allow_hyphen_values = true)]
+    pub fallback: Option<String>,
+}
+
+#[derive(Args)]
+pub(crate) struct ConnectionOptions {
+    /// The HTTP client
+    #[arg(long, value_name = "NAME")]
+    pub transport: Option<TransportName>,
+    /// The async runtime
+    #[arg(long, value_name = "NAME")]
+    pub runtime: Option<RuntimeName>,
+    /// Threads that send; more help when TLS or decompression fills a core
+    #[arg(long, value_name = "N", default_value = "1", value_parser = values::count)]
+    pub threads: NonZero<usize>,
+    /// Redirects to follow; with 0, a redirect is the reply [default: 10]
+    #[arg(long, value_name = "N")]
+    pub max_redirs: Option<u32>,
+    /// The largest body, as in 500K or 2G [default: 64M; 16G with --save]
+    #[arg(long, value_name = "SIZE", value_parser = values::size)]
+    pub max_body: Option<u64>,
+    /// Also trust the certificates in this PEM file
+    #[arg(long, value_name = "FILE")]
+    pub cacert: Option<PathBuf>,
+    /// A client certificate, as PEM
+    #[arg(long, value_name = "FILE")]
+    pub cert: Option<PathBuf>,
+    /// Its private key, if that is in another file
+    #[arg(long, value_name = "FILE")]
+    pub key: Option<PathBuf>,
+    /// Accept any server certificate
+    #[arg(short = 'k', long)]
+    pub insecure: bool,
+    /// Use this proxy; '' for none [default: from the environment]
+    #[arg(short = 'x', long, value_name = "URL")]
+    pub proxy: Option<String>,
+    /// Never speak HTTP/2
+    #[arg(long = "http1.1")]
+    pub http1_only: bool,
+}
+
+#[derive(Args)]
+pub(crate) struct OutputOptions {
+    /// Write the records to a file, which --resume can continue
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+    /// How to write records [default: by the extension of -o; text for a plain list; else jsonl]
+    #[arg(long, value_name = "FORMAT")]
+    pub format: Option<OutputFormat>,
+    /// Write the records in the input's order
+    #[arg(long)]
+    pub ordered: bool,
+    /// Keep every body in its record
+    #[arg(long, overrides_with = "no_body")]
+    pub body: bool,
+    /// Keep no body, and do not download large ones
+    #[arg(long)]
+    pub no_body: bool,
+    /// Keep the reply's headers
+    #[arg(short, long)]
+    pub include: bool,
+    /// Save each body as a file in this folder, named by its line number
+    #[arg(long, value_name = "DIR")]
+    pub save: Option<PathBuf>,
+    /// Name the saved files, as in {{id}}.html
+    #[arg(long, value_name = "TEMPLATE")]
+    pub save_as: Option<String>,
+    /// Write the summary to a file, as JSON
+    #[arg(long, value_name = "FILE")]
+    pub summary: Option<PathBuf>,
+    /// Log every attempt, in a file a day
+    #[arg(long, value_name = "DIR")]
+    pub log_dir: Option<PathBuf>,
+    /// Days to keep logs; 0 keeps all
+    #[arg(long, value_name = "N", default_value_t = 60)]
+    pub log_days: u32,
+    /// Show no progress, warnings or summary
+    #[arg(short, long, overrides_with = "verbose")]
+    pub quiet: bool,
+    /// Show every attempt
+    #[arg(short, long)]
+    pub verbose: bool,
+    /// Check every row and print what would be sent, with secrets hidden
+    #[arg(long)]
+    pub dry_run: bool,
+}
+
+#[derive(Args, Clone, Copy)]
+pub(crate) struct RestartOptions {
+    /// Do only the rows that have no record in the output yet
+    #[arg(long)]
+    pub resume: bool,
+    /// Resume, and redo the failed rows that are safe to send again
+    #[arg(long)]
+    pub retry_failed: bool,
+    /// Resume, and redo the failed rows that may have run; this can send them twice
+    #[arg(long)]
+    pub retry_unknown: bool,
+    /// Replace the output, and forget what was sent
+    #[arg(long, conflicts_with_all = ["resume", "retry_failed", "retry_unknown"])]
+    pub overwrite: bool,
+}
+
+impl RestartOptions {
+    pub(crate) fn retries(self) -> bool {
+        self.retry_failed || self.retry_unknown
+    }
+
+    pub(crate) fn resumes(self) -> bool {
+        self.resume || self.retries()
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct FleetOptions {
+    /// Do part I of N (I from 0), at this part's share of the rates
+    #[arg(long, value_name = "I/N")]
+    pub shard: Option<Shard>,
+    /// What decides a row's shard
+    #[arg(long, value_name = "WHAT", default_value = "host")]
+    pub shard_by: ShardBy,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub(crate) enum InputFormat {
+    Urls,
+    Jsonl,
+    Csv,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub(crate) enum OutputFormat {
+    Text,
+    Jsonl,
+    Csv,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum TransportName {
+    Hyper,
+    Isahc,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum RuntimeName {
+    Tokio,
+    Smol,
+}

@@ -1,0 +1,154 @@
+//! The progress bar.
+
+use std::io::{self, IsTerminal};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, LazyLock, OnceLock};
+use std::thread;
+use std::time::Duration;
+
+use indicatif::{HumanCount, ProgressBar, ProgressStyle};
+use reqflow::Client;
+
+use super::tally::{Counters, Tally};
+use super::words;
+use crate::input::{Input, Pass};
+use crate::settings::Settings;
+
+/// The time between redraws, and before the first, so that a short run shows no bar.
+const TICK: Duration = Duration::from_millis(200);
+
+static BAR: OnceLock<ProgressBar> = OnceLock::new();
+
+/// Runs `write` with the bar out of its way.
+pub(super) fn above<T>(write: impl FnOnce() -> T) -> T {
+    match BAR.get() {
+        Some(bar) => bar.suspend(write),
+        None => write(),
+    }
+}
+
+/// Runs a write of records, with the bar out of its way if they go to the terminal too.
+pub(crate) fn beside_progress<T>(write: impl FnOnce() -> T) -> T {
+    static SHARES_TERMINAL: LazyLock<bool> = LazyLock::new(|| io::stdout().is_terminal());
+    if *SHARES_TERMINAL {
+        above(write)
+    } else {
+        write()
+    }
+}
+
+/// Shows the bar until it is dropped.
+pub(crate) struct Progress(ProgressBar);
+
+impl Progress {
+    /// Starts the bar, if standard error is a terminal.
+    pub(crate) fn start(client: &Client, tally: &Tally, settings: &Settings) -> Option<Self> {
+        if super::is_quiet() || !io::stderr().is_terminal() {
+            return None;
+        }
+        let bar = BAR
+            .get_or_init(|| ProgressBar::no_length().with_style(style("")))
+            .clone();
+        bar.set_position(tally.earlier);
+        // Otherwise, earlier runs' rows would count towards the pace.
+        bar.reset_eta();
+        let guess = Arc::<OnceLock<u64>>::default();
+        if let Some(input) = settings.input.reopen() {
+            let (guess, shards) = (guess.clone(), settings.shard.count());
+            thread::spawn(move || count_rows(input).map(|rows| guess.set(rows / shards)));
+        }
+        let view = View {
+            bar: bar.clone(),
+            client: client.clone(),
+            counters: tally.counters(),
+            earlier: tally.earlier,
+            guess,
+        };
+        thread::spawn(move || {
+            while !view.bar.is_finished() {
+                thread::sleep(TICK);
+                view.draw();
+            }
+        });
+        Some(Self(bar))
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        self.0.finish_and_clear();
+    }
+}
+
+fn count_rows(mut input: Input) -> io::Result<u64> {
+    let (mut rows, mut count) = (input.rows(Pass::Last)?, 0);
+    while rows.next()?.is_some() {
+        count += 1;
+    }
+    Ok(count)
+}
+
+fn style(template: &str) -> ProgressStyle {
+    let style = ProgressStyle::with_template(template).expect("the templates are valid");
+    style.progress_chars("━╸─")
+}
+
+struct View {
+    bar: ProgressBar,
+    client: Client,
+    counters: Arc<Counters>,
+    earlier: u64,
+    /// This shard's rows, if all shards are alike.
+    guess: Arc<OnceLock<u64>>,
+}
+
+impl View {
+    fn draw(&self) {
+        let done = self.counters.done.load(Relaxed);
+        let total = match self.counters.total.get() {
+            None => self
+                .guess
+                .get()
+                .map(|&guess| guess.max(self.earlier + done)),
+            Some(total) => Some(self.earlier + total),
+        };
+        let position = self.earlier + done;
+        let per_second = self.bar.per_sec();
+        let mut figures = match total {
+            Some(total) => format!("{}/{}", HumanCount(position), HumanCount(total)),
+            None => words::rows(position),
+        };
+        if done > 0 {
+            figures += &format!("  {}", words::pace(per_second));
+            let left = total.map(|total| total.saturating_sub(position) as f64 / per_second);
+            if let Some(Ok(left)) = left.map(|left| Duration::try_from_secs_f64(left.ceil())) {
+                figures += &format!("  {} left", words::time(left).replace(".0s", "s"));
+            }
+        }
+
+        let stats = self.client.stats();
+        let mut state = format!(
+            "{} failed, {:.0}% throttled, {} in flight",
+            HumanCount(self.counters.failed.load(Relaxed)),
+            stats.throttled_share() * 100.0,
+            HumanCount(stats.in_flight as u64),
+        );
+        if let Some(bottleneck) = stats.bottleneck {
+            state += &format!(", held by {}", words::limit(bottleneck).0);
+        }
+        if self.bar.is_finished() {
+            return;
+        }
+        let gauge = if total.is_some() {
+            "{bar:30.green/dim} {percent:>3}%"
+        } else {
+            "{spinner}"
+        };
+        self.bar
+            .set_style(style(&format!("{gauge}  {figures}\n{state}")));
+        self.bar.update(|bar| {
+            total.inspect(|&total| bar.set_len(total));
+            bar.set_pos(position);
+        });
+    }
+}

@@ -1,0 +1,246 @@
+//! The summary at the end of a run, for people and as JSON.
+
+use std::cmp::Reverse;
+use std::fmt::Display;
+use std::fs::File;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use indicatif::HumanCount;
+use reqflow::{Latency, Stats};
+use serde_json::{Value, json};
+
+use super::{Tally, say, words};
+use crate::request::Secrets;
+
+/// The histogram's buckets end at these many milliseconds.
+const BUCKETS: [u64; 11] = [
+    1,
+    3,
+    10,
+    30,
+    100,
+    300,
+    1000,
+    3000,
+    10_000,
+    30_000,
+    u32::MAX as u64,
+];
+
+/// With fewer replies than this, a histogram says nothing that the percentiles do not.
+const WORTH_A_HISTOGRAM: u64 = 20;
+
+pub(crate) struct Summary<'a> {
+    tally: &'a Tally,
+    stats: Stats,
+    elapsed: Duration,
+    is_complete: bool,
+    can_resume: bool,
+    worst_hosts: Vec<(String, u64)>,
+}
+
+impl<'a> Summary<'a> {
+    pub(crate) fn new(
+        tally: &'a Tally,
+        stats: Stats,
+        is_complete: bool,
+        can_resume: bool,
+        secrets: &Secrets,
+    ) -> Self {
+        let mut hosts: Vec<_> = tally.failures_by_host.iter().collect();
+        hosts.sort_unstable_by_key(|&(host, failures)| (Reverse(failures), host));
+        let worst = hosts
+            .into_iter()
+            .take(3)
+            .map(|(host, count)| (secrets.hide(host).into(), *count));
+        Self {
+            tally,
+            stats,
+            elapsed: tally.started.elapsed(),
+            is_complete,
+            can_resume,
+            worst_hosts: worst.collect(),
+        }
+    }
+
+    /// The rows done, and how many of them failed.
+    fn counts(&self) -> (u64, u64) {
+        let counters = &self.tally.counters;
+        (counters.done.load(Relaxed), counters.failed.load(Relaxed))
+    }
+
+    /// The limit that bound longest, what to do about it, and its share of the run.
+    fn held_back(&self) -> Option<(&'static str, &'static str, f64)> {
+        let bottleneck = self.stats.main_bottleneck()?;
+        let share = self
+            .stats
+            .held_back
+            .get(&bottleneck)?
+            .div_duration_f64(self.elapsed);
+        let (name, advice) = words::limit(bottleneck);
+        Some((name, advice, share.min(1.0)))
+    }
+
+    pub(crate) fn print(&self) {
+        let ((done, failed), tally, stats) = (self.counts(), self.tally, &self.stats);
+        let line = |label: &str, text: String| {
+            if !text.is_empty() {
+                say(format_args!("  {label:<10}{text}"));
+            }
+        };
+        say(format_args!(
+            "{} in {} ({}): {} ok, {} failed",
+            words::rows(done),
+            words::time(self.elapsed),
+            words::pace(done as f64 / self.elapsed.as_secs_f64()),
+            HumanCount(done - failed),
+            HumanCount(failed),
+        ));
+        if tally.earlier > 0 {
+            let failed = HumanCount(tally.earlier_failed);
+            line(
+                "earlier",
+                format!("{}, of which {failed} failed", words::rows(tally.earlier)),
+            );
+        }
+        line("statuses", counted(&tally.statuses));
+        line("errors", counted(&tally.errors));
+        line(
+            "worst",
+            counted(self.worst_hosts.iter().map(|(host, count)| (host, count))),
+        );
+        if stats.retries + stats.throttled > 0 {
+            let (retries, share) = (HumanCount(stats.retries), stats.throttled_share() * 100.0);
+            line(
+                "retries",
+                format!("{retries}; {share:.1}% of attempts were throttled"),
+            );
+        }
+        line("connect", percentiles(&stats.connect_time));
+        line("reply", percentiles(&stats.reply_time));
+        histogram(&stats.reply_time).for_each(|bar| line("", bar));
+        if let Some((name, advice, share @ 0.1..)) = self.held_back() {
+            line(
+                "held by",
+                format!("{name}, {:.0}% of the time", share * 100.0),
+            );
+            line("", advice.into());
+        }
+        if tally.errors.contains_key("interrupted") {
+            say("Interrupted rows may have run. Check them before you use --retry-unknown.");
+        }
+        if !self.is_complete {
+            say(if self.can_resume {
+                "Stopped early. Add --resume to go on."
+            } else {
+                "Stopped early."
+            });
+        }
+    }
+
+    fn to_json(&self) -> Value {
+        let ((done, failed), tally, stats) = (self.counts(), self.tally, &self.stats);
+        let times = |latency: &Latency| {
+            let ms = |time: Duration| time.as_micros() as f64 / 1000.0;
+            let [p50, p90, p99] = [50.0, 90.0, 99.0].map(|p| ms(latency.percentile(p)));
+            json!({ "count": latency.count(), "p50": p50, "p90": p90, "p99": p99, "max": ms(latency.max()) })
+        };
+        let hosts = self
+            .worst_hosts
+            .iter()
+            .map(|(host, failed)| json!({ "host": host, "failed": failed }));
+        json!({
+            "version": 1,
+            "complete": self.is_complete,
+            "seconds": self.elapsed.as_secs_f64(),
+            "rows": done,
+            "ok": done - failed,
+            "failed": failed,
+            "earlier": { "rows": tally.earlier, "failed": tally.earlier_failed },
+            "statuses": tally.statuses,
+            "errors": tally.errors,
+            "attempts": stats.attempts,
+            "retries": stats.retries,
+            "throttled": stats.throttled,
+            "bytes_sent": stats.bytes_sent,
+            "bytes_received": stats.bytes_received,
+            "connect_ms": times(&stats.connect_time),
+            "reply_ms": times(&stats.reply_time),
+            "worst_hosts": hosts.collect::<Value>(),
+            "held_by": self.held_back().map(|(name, _, share)| json!({ "limit": name, "share": share })),
+        })
+    }
+}
+
+fn counted<'a>(counts: impl IntoIterator<Item = (impl Display, &'a u64)>) -> String {
+    let counts = counts
+        .into_iter()
+        .map(|(what, &count)| format!("{what} ×{}", HumanCount(count)));
+    counts.collect::<Vec<_>>().join("  ")
+}
+
+fn percentiles(latency: &Latency) -> String {
+    let [p50, p90, p99] = [50.0, 90.0, 99.0].map(|p| words::time(latency.percentile(p)));
+    match latency.count() {
+        0 => String::new(),
+        1 => p50,
+        _ => format!(
+            "p50 {p50}  p90 {p90}  p99 {p99}  max {}",
+            words::time(latency.max())
+        ),
+    }
+}
+
+/// A bar for each bucket that has replies.
+fn histogram(latency: &Latency) -> impl Iterator<Item = String> {
+    let label = |ms| {
+        if ms < 1000 {
+            format!("{ms}ms")
+        } else {
+            format!("{}s", ms / 1000)
+        }
+    };
+    let starts = [0].into_iter().chain(BUCKETS);
+    starts.zip(BUCKETS).filter_map(move |(start, end)| {
+        let count = latency.count_between(Duration::from_millis(start), Duration::from_millis(end));
+        let range = if end > 30_000 {
+            format!("> {}", label(start))
+        } else {
+            format!("< {}", label(end))
+        };
+        (count > 0 && latency.count() >= WORTH_A_HISTOGRAM).then(|| {
+            let bar = "■".repeat((count * 30).div_ceil(latency.count()) as usize);
+            format!("{range:<8}{bar} {}", HumanCount(count))
+        })
+    })
+}
+
+/// The file for `--summary`, opened before the run so that a bad path costs nothing.
+pub(crate) struct SummaryFile(PathBuf);
+
+impl SummaryFile {
+    pub(crate) fn open(path: &Path) -> Result<Self> {
+        let this = Self(path.into());
+        File::options()
+            .append(true)
+            .create(true)
+            .open(path)
+            .with_context(|| this.failure())?;
+        Ok(this)
+    }
+
+    pub(crate) fn write(self, summary: &Summary<'_>) -> Result<()> {
+        let text = format!("{:#}\n", summary.to_json());
+        File::create(&self.0)
+            .and_then(|mut file| file.write_all(text.as_bytes()))
+            .with_context(|| self.failure())
+    }
+
+    fn failure(&self) -> String {
+        format!("cannot write {}", self.0.display())
+    }
+}

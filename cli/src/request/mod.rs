@@ -1,0 +1,35 @@
+//! Turning a row into a request.
+
+mod blueprint;
+mod escape;
+mod files;
+mod overrides;
+mod planner;
+mod secrets;
+mod template;
+
+use anyhow::{Context, Result};
+use reqflow::http::{HeaderMap, HeaderName};
+
+pub(crate) use planner::{Planner, Replies};
+pub(crate) use secrets::Secrets;
+
+const JSON: &str = "application/json";
+const FORM: &str = "application/x-www-form-urlencoded";
+
+/// A fraction is rounded up, so that a quota is never overspent.
+fn parse_cost(text: &str) -> Result<u32> {
+    let cost = text.trim().parse::<f64>().ok().map(f64::ceil);
+    let cost = cost.filter(|cost| (0.0..=u32::MAX.into()).contains(cost));
+    Ok(cost.context("a cost must be a number from 0 to 4294967295")? as u32)
+}
+
+fn add_header(headers: &mut HeaderMap, name: HeaderName, value: String) -> Result<()> {
+    let value = value.try_into().ok().with_context(|| {
+        format!("the {name} header has a line break or control character in it")
+    })?;
+    headers
+        .try_append::<HeaderName>(name, value)
+        .context("there are too many headers")?;
+    Ok(())
+}

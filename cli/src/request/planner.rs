@@ -1,0 +1,388 @@
+//! Putting a row and the options together.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use reqflow::http::{HeaderMap, HeaderName, HeaderValue, header};
+use reqflow::{Bytes, FileSink, Method, Request};
+
+use super::blueprint::{Blueprint, Body};
+use super::files::{Files, check_name};
+use super::overrides::{Overrides, request_field};
+use super::template::{Template, Variables};
+use super::{JSON, Secrets, add_header, parse_cost};
+use crate::input::{Fields, Input, RawRow, is_null, same_name, text_of};
+use crate::options::{Assignment, InputFormat, Options};
+use crate::report::warn;
+use crate::row::Echo;
+
+/// Which replies' bodies go in their records.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Replies {
+    All,
+    ExceptToGet,
+    None,
+}
+
+/// Makes a request of each row. A bad row gives an invalid request, which fails in its place.
+pub(crate) struct Planner {
+    blueprint: Blueprint,
+    format: InputFormat,
+    url_field: String,
+    defaults: Arc<[Assignment]>,
+    method: Option<Method>,
+    tag: Option<Arc<str>>,
+    idempotent: Option<bool>,
+    files: Option<Files>,
+    /// The fields that the templates use.
+    used: Vec<String>,
+    /// Whether a row is a URL, and the options have no use for its fields.
+    is_bare: bool,
+    has_warned: bool,
+    pub replies: Replies,
+    /// Whether the URL's field is given back with the data.
+    pub echoes_url_field: bool,
+}
+
+impl Planner {
+    /// Fails on any mistake in the options that would fail every row of `input`.
+    pub(crate) fn new(options: &Options, input: &mut Input, secrets: &mut Secrets) -> Result<Self> {
+        let blueprint = Blueprint::new(options, secrets)?;
+        if let Some(name) = &blueprint.file_name {
+            check_name(&name.sample()?).context("--save-as takes a name, and --save its folder")?;
+        }
+        let folder = options.output.save.clone();
+        let folder = folder.or_else(|| blueprint.file_name.as_ref().map(|_| "".into()));
+        let used: Vec<_> = blueprint.fields().map(String::from).collect();
+        let failure = &options.failure;
+        let planner = Self {
+            format: input.format(),
+            url_field: options.input.url_column.clone().unwrap_or("url".into()),
+            defaults: options.input.set.clone().into(),
+            method: options.request.method.clone(),
+            tag: options.request.tag.as_deref().map(Arc::from),
+            idempotent: (failure.idempotent || failure.no_idempotent).then_some(failure.idempotent),
+            files: folder.map(Files::new),
+            is_bare: input.format() == InputFormat::Urls
+                && blueprint.url.is_none()
+                && used.is_empty(),
+            used,
+            blueprint,
+            has_warned: false,
+            replies: Replies::All,
+            echoes_url_field: false,
+        };
+        planner.check_fields(input)?;
+        if !options.pace.cost_rate.is_empty() && planner.blueprint.cost.is_none() {
+            ensure!(
+                planner.rows_are_requests()
+                    && (planner.has_default("cost") || input.has_field("cost")?),
+                "--cost-rate has no costs to count; give them with --cost, as in --cost '{{{{tokens}}}}'"
+            );
+        }
+        Ok(planner)
+    }
+
+    fn check_fields(&self, input: &mut Input) -> Result<()> {
+        let url_field = self.blueprint.url.is_none().then_some(&self.url_field);
+        let wanted = url_field.into_iter().chain(&self.used).map(String::as_str);
+        let wanted: Vec<_> = wanted.filter(|name| !self.has_default(name)).collect();
+        input.find_header(&wanted)?;
+        for name in wanted {
+            if !input.has_field(name)?
+                && let Some(found) = input.columns()?
+            {
+                let noun = if self.format == InputFormat::Csv {
+                    "column"
+                } else {
+                    "field"
+                };
+                let advice = if url_field.is_some_and(|field| field == name) {
+                    "name one with --url-column, or build the URL with --url"
+                } else {
+                    "correct the template, or give a value with --set"
+                };
+                let (input, found) = (input.name(), found.join(", "));
+                bail!("{input} has no {name:?} {noun} (found: {found}); {advice}");
+            }
+        }
+        Ok(())
+    }
+
+    fn has_default(&self, name: &str) -> bool {
+        let outer = name.split('.').next().unwrap_or(name);
+        self.defaults
+            .iter()
+            .any(|set| same_name(&set.field, name) || same_name(&set.field, outer))
+    }
+
+    /// Whether rows have fields such as `method` and `headers`.
+    pub(crate) fn rows_are_requests(&self) -> bool {
+        self.format == InputFormat::Jsonl && self.blueprint.url.is_none()
+    }
+
+    /// Whether a field is given back in the record's `input`.
+    pub(crate) fn is_data(&self, name: &str) -> bool {
+        let is_url = self.blueprint.url.is_none() && same_name(name, &self.url_field);
+        !(is_url && !self.echoes_url_field
+            || self.rows_are_requests() && request_field(name).is_some())
+    }
+
+    /// The method of rows that name none and bring no body.
+    pub(crate) fn method(&self) -> Method {
+        let implied = if self.blueprint.body.is_some() {
+            Method::POST
+        } else {
+            Method::GET
+        };
+        self.method.clone().unwrap_or(implied)
+    }
+
+    pub(crate) fn removed_headers(&self) -> &[HeaderName] {
+        &self.blueprint.removed_headers
+    }
+
+    /// Settles the name of the row's file. Called for every row in the input's order, it makes
+    /// the names the same in every shard, shuffled or resumed.
+    pub(crate) fn reserve_file(&mut self, row: RawRow<'_>) {
+        if self.blueprint.file_name.is_some() {
+            drop(self.plan(row));
+        }
+    }
+
+    pub(crate) fn plan(&mut self, row: RawRow<'_>) -> (Request, Echo) {
+        self.plan_with(row, Variables::Values)
+    }
+
+    /// The row's request with placeholders for the secrets in its headers and body.
+    pub(crate) fn plan_for_show(&mut self, row: RawRow<'_>) -> Request {
+        self.plan_with(row, Variables::Placeholders).0
+    }
+
+    fn plan_with(&mut self, row: RawRow<'_>, variables: Variables) -> (Request, Echo) {
+        let mut echo = Echo::default();
+        let mut url = String::new();
+        let request = match (self.build(row, variables, &mut echo, &mut url), row.flaw) {
+            (Ok(request), None) => request,
+            (_, Some(flaw)) => refused(flaw),
+            (Err(error), None) => refused(format!("{error:#}")),
+        };
+        if request.host().is_none() {
+            echo.url
+                .get_or_insert(if self.is_bare { row.text.into() } else { url });
+        }
+        echo.url = echo.url.map(without_password);
+        (request, echo)
+    }
+
+    /// Fills in `echo` and `url` as far as it gets, for the record of a bad row.
+    fn build(
+        &mut self,
+        row: RawRow<'_>,
+        variables: Variables,
+        echo: &mut Echo,
+        url: &mut String,
+    ) -> Result<Request> {
+        if self.is_bare {
+            let (fields, own) = Default::default();
+            let request = self.assemble(row.text, &fields, own, variables)?;
+            return self.direct_reply(request, row.line, &fields, echo);
+        }
+        let json = match self.format {
+            InputFormat::Urls => Cow::Owned(serde_json::json!({ "url": row.text }).to_string()),
+            _ => Cow::Borrowed(row.text),
+        };
+        let mut fields = Fields::parse(&json).map_err(|error| {
+            anyhow!(
+                "the row is not a JSON object: {}",
+                error.to_string().replace("line 1 ", "")
+            )
+        })?;
+        let data = fields.select(|name| self.is_data(name));
+        echo.input = data.to_json();
+        if self.rows_are_requests() {
+            self.warn_of_unused(&data, row.line);
+            echo.meta = fields.get("meta").map(ToOwned::to_owned);
+        }
+        let defaults = self.defaults.clone();
+        for default in defaults.iter() {
+            fields.fill(&default.field, &default.value);
+        }
+        *url = self.url(&fields, echo)?;
+        let own = self
+            .rows_are_requests()
+            .then(|| Overrides::read(&fields))
+            .transpose()?;
+        let request = self.assemble(url, &fields, own.unwrap_or_default(), variables)?;
+        self.direct_reply(request, row.line, &fields, echo)
+    }
+
+    fn warn_of_unused(&mut self, data: &Fields<'_>, line: u32) {
+        let is_used = |name| {
+            self.used
+                .iter()
+                .any(|used| same_name(used.split('.').next().unwrap_or(used), name))
+        };
+        let names = data
+            .iter()
+            .map(|(name, _)| name)
+            .filter(|name| !is_used(name));
+        if !self.has_warned {
+            let names: Vec<_> = names.collect();
+            if !names.is_empty() {
+                warn(format_args!(
+                    "line {line} has fields that are not sent: {}; put your own data in \"meta\", or use --url",
+                    names.join(", ")
+                ));
+                self.has_warned = true;
+            }
+        }
+    }
+
+    fn url(&self, fields: &Fields<'_>, echo: &mut Echo) -> Result<String> {
+        let Some(template) = &self.blueprint.url else {
+            let url = fields.get(&self.url_field).filter(|url| !is_null(url));
+            let url = url.with_context(|| format!("the row has no {:?} field", self.url_field))?;
+            ensure!(url.get().starts_with('"'), "the URL is not a string");
+            return Ok(text_of(url)?.into());
+        };
+        if template.has_variables() {
+            echo.url = Some(template.render(fields, Variables::Placeholders)?);
+        }
+        template.render(fields, Variables::Values)
+    }
+
+    fn assemble(
+        &self,
+        url: &str,
+        fields: &Fields<'_>,
+        own: Overrides<'_>,
+        variables: Variables,
+    ) -> Result<Request> {
+        let blueprint = &self.blueprint;
+        let render = |template: &Template| template.render(fields, variables);
+        let method = own.method.or(self.method.clone());
+        let method = method.unwrap_or(if own.body.is_some() {
+            Method::POST
+        } else {
+            self.method()
+        });
+        let body = match (own.body, &blueprint.body) {
+            (Some(body), _) => Some(body),
+            (None, Some((Body::Text(text), kind))) => Some((render(text)?.into(), Some(*kind))),
+            (None, Some((Body::Binary(bytes), kind))) => Some((bytes.clone(), Some(*kind))),
+            (None, None) if blueprint.url.is_some() && takes_body(&method) => {
+                Some((Bytes::from(serde_json::to_vec(fields)?), Some(JSON)))
+            }
+            (None, None) => None,
+        };
+
+        let mut request = Request::new(method, url);
+        if !own.query.is_empty() {
+            request = request.query(&own.query);
+        }
+        if let Some(user) = &blueprint.user
+            && request.get_headers().is_empty()
+        {
+            let pair = render(user)?;
+            let (user, password) = pair.split_once(':').unwrap_or((&pair, ""));
+            request = request.basic_auth(user, password);
+        }
+        let mut headers = HeaderMap::new();
+        for (name, value) in &blueprint.headers {
+            if !own.headers.contains_key(name) {
+                add_header(&mut headers, name.clone(), render(value)?)?;
+            }
+        }
+        if !own.headers.is_empty() {
+            headers.extend(own.headers);
+        }
+        if let Some((body, kind)) = body {
+            request = request.body(body);
+            if let Some(kind) = kind {
+                headers
+                    .entry(header::CONTENT_TYPE)
+                    .or_insert(HeaderValue::from_static(kind));
+            }
+        }
+        if !headers.is_empty() {
+            request = request.headers(headers);
+        }
+
+        let key = match own.key {
+            Some(key) => Some(key.into_owned()),
+            None => blueprint.key.as_ref().map(render).transpose()?,
+        };
+        let cost = match (own.cost, &blueprint.cost) {
+            (None, Some(cost)) => Some(parse_cost(&cost.render(fields, Variables::Values)?)?),
+            (cost, _) => cost,
+        };
+        let tag = own.tag.map(Arc::from).or_else(|| self.tag.clone());
+        let request = apply(request, key.filter(|key| !key.is_empty()), Request::key);
+        let request = apply(request, cost, Request::cost);
+        let request = apply(request, tag, Request::tag);
+        let request = apply(request, own.timeout, Request::timeout);
+        Ok(apply(
+            request,
+            own.idempotent.or(self.idempotent),
+            Request::idempotent,
+        ))
+    }
+
+    /// Says where the reply's body goes.
+    fn direct_reply(
+        &mut self,
+        request: Request,
+        line: u32,
+        fields: &Fields<'_>,
+        echo: &mut Echo,
+    ) -> Result<Request> {
+        let Some(files) = &mut self.files else {
+            let is_kept = match self.replies {
+                Replies::ExceptToGet => request.method() != Method::GET,
+                replies => replies == Replies::All,
+            };
+            return Ok(if is_kept {
+                request
+            } else {
+                request.discard_body()
+            });
+        };
+        let path = match &self.blueprint.file_name {
+            Some(name) => files.by_name(&name.render(fields, Variables::Values)?, line)?,
+            None => files.by_line(line),
+        };
+        echo.file = Some(path.display().to_string());
+        Ok(request.sink(FileSink::new(path)))
+    }
+}
+
+fn apply<T>(
+    request: Request,
+    value: Option<T>,
+    set: impl FnOnce(Request, T) -> Request,
+) -> Request {
+    match value {
+        Some(value) => set(request, value),
+        None => request,
+    }
+}
+
+fn takes_body(method: &Method) -> bool {
+    matches!(*method, Method::POST | Method::PUT | Method::PATCH)
+}
+
+/// A request that fails unsent, for this reason and no other.
+fn refused(reason: impl std::fmt::Display) -> Request {
+    Request::get("http://invalid/").invalid(reason)
+}
+
+fn without_password(mut url: String) -> String {
+    let start = url.find("://").map_or(0, |scheme| scheme + 3);
+    let authority = url[start..].split(['/', '?']).next().unwrap_or_default();
+    if let Some(at) = authority.rfind('@').filter(|_| !url.starts_with("mailto:")) {
+        url.replace_range(start..=start + at, "");
+    }
+    url
+}

@@ -1,0 +1,72 @@
+//! The values of `{{env.NAME}}`, and keeping them out of what is written.
+
+use std::borrow::Cow;
+
+use anyhow::{Context, Result, ensure};
+use reqflow::Request;
+
+/// The environment variables that templates use.
+#[derive(Default)]
+pub(crate) struct Secrets {
+    /// Each variable's name, with a form of its value.
+    forms: Vec<(String, String)>,
+}
+
+impl Secrets {
+    /// Reads a variable, and remembers to hide its value.
+    pub(super) fn read(&mut self, name: &str) -> Result<&str> {
+        let value = std::env::var_os(name).and_then(|value| value.into_string().ok());
+        let value = value.with_context(|| format!("the variable {name} is not set"))?;
+        ensure!(!value.trim().is_empty(), "the variable {name} is empty");
+        if value.contains("://") {
+            // A URL is sent in its normal form, and logs show it without its query.
+            let request = Request::get(&value);
+            let bare = request.url().split('?').next().unwrap_or_default();
+            for form in [request.url(), bare].map(|form| form.trim_end_matches('/')) {
+                self.forms.push((name.into(), form.into()));
+            }
+        }
+        self.forms.push((name.into(), value));
+        Ok(&self.forms[self.forms.len() - 1].1)
+    }
+
+    /// Puts the placeholder where `text` has a value, in any letter case, percent-encoded or not.
+    pub(crate) fn hide<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        if self.forms.is_empty() {
+            return text.into();
+        }
+        let (mut hidden, mut rest) = (String::new(), text);
+        while let Some(next) = rest.chars().next() {
+            let found = self.forms.iter().filter_map(|(name, value)| {
+                let length = spelled_length(rest.as_bytes(), value.trim().as_bytes())?;
+                (length > 0).then_some((length, name))
+            });
+            match found.max() {
+                Some((length, name)) => {
+                    hidden.extend(["{{env.", name, "}}"]);
+                    rest = &rest[rest.ceil_char_boundary(length)..];
+                }
+                None => {
+                    hidden.push(next);
+                    rest = &rest[next.len_utf8()..];
+                }
+            }
+        }
+        hidden.into()
+    }
+}
+
+/// How many bytes at the start of `text` spell `secret`, if they do.
+fn spelled_length(text: &[u8], secret: &[u8]) -> Option<usize> {
+    secret.iter().try_fold(0, |at, &byte| {
+        let rest = &text[at..];
+        // A URL inside a redirect's query is encoded twice.
+        let encoded = [&b"%25"[..], b"%"].into_iter().find_map(|prefix| {
+            let digits = str::from_utf8(rest.strip_prefix(prefix)?.get(..2)?).ok()?;
+            (u8::from_str_radix(digits, 16) == Ok(byte)).then_some(prefix.len() + 2)
+        });
+        let first = rest.first()?;
+        let is_plain = first.eq_ignore_ascii_case(&byte) || (byte, *first) == (b' ', b'+');
+        Some(at + encoded.or(is_plain.then_some(1))?)
+    })
+}

@@ -1,0 +1,150 @@
+//! Surviving a crash: the journal beside an output file, and picking up from it.
+//!
+//! The journal indexes the output, one entry for each record, so a restart never reads the bodies.
+//! For a request that is not idempotent it holds more:
+//!
+//! 1. Before each attempt, a `Sending` entry is synced. Requests that wait together share a sync.
+//! 2. If the attempt cannot have run, an `Unsent` entry takes that back.
+//! 3. Its record is copied to a `Kept` entry before its slot is used again. The next request's sync
+//!    thus saves it, wherever it is on its way to the output.
+//!
+//! So a crash leaves in doubt only the requests that were in flight, and the output itself needs
+//! no sync on the way.
+
+mod files;
+mod history;
+mod journal;
+mod rewrite;
+mod store;
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::input::Input;
+use crate::options::RestartOptions;
+use crate::report::warn;
+use files::{Files, open_to_append};
+pub(crate) use history::{History, Mark};
+pub(crate) use journal::{Entry, Stored};
+pub(crate) use store::{Group, Store};
+
+const EDITED: &str = "it was edited after reqflow wrote it; put it back, or choose another output";
+
+/// A job whose output is a file.
+pub(crate) struct Job {
+    pub output: PathBuf,
+    /// One line with the settings that must stay the same for the records to fit together.
+    pub description: String,
+    pub options: RestartOptions,
+}
+
+impl Job {
+    /// Takes the output over, and returns what earlier runs left of the job.
+    pub(crate) fn open(&self, input: &mut Input) -> Result<(Store, History)> {
+        self.try_open(input).with_context(|| self.refusal())
+    }
+
+    /// What [`open`](Self::open) would find, with nothing changed.
+    pub(crate) fn inspect(&self, input: &mut Input) -> Result<History> {
+        let files = Files::new(&self.output)?;
+        let history = self.options.resumes().then(|| self.recall(&files, input));
+        Ok(history
+            .transpose()
+            .with_context(|| self.refusal())?
+            .flatten()
+            .unwrap_or_default())
+    }
+
+    fn refusal(&self) -> String {
+        let verb = if self.options.resumes() {
+            "resume"
+        } else {
+            "write"
+        };
+        format!("cannot {verb} {}", self.output.display())
+    }
+
+    fn try_open(&self, input: &mut Input) -> Result<(Store, History)> {
+        let files = Files::new(&self.output)?;
+        if !files.journal.exists() {
+            // A refusal must not leave a journal beside someone's file.
+            self.recall(&files, input)?;
+        }
+        let mut journal = files.lock()?;
+        let Some(history) = self.recall(&files, input)? else {
+            // A crash between these steps must not leave records that no journal knows.
+            if files.output.exists() {
+                open_to_append(&files.output)?.set_len(0)?;
+            }
+            journal.set_len(0)?;
+            journal.write_all(journal::preamble(&self.description).as_bytes())?;
+            return Ok((
+                Store::open(files, journal, self.description.clone())?,
+                History::default(),
+            ));
+        };
+
+        let excess = files.output.metadata()?.len() - history.length;
+        if excess > 0 {
+            let output = self.output.display();
+            warn(format_args!(
+                "dropping {excess} bytes of unfinished records from the end of {output}"
+            ));
+        }
+        let journal = rewrite::rewrite(&files, &history, &self.description, false)?;
+        let mut store = Store::open(files, journal, self.description.clone())?;
+        let mut rescued = Group::default();
+        history
+            .kept
+            .values()
+            .for_each(|(stored, text)| rescued.add(*stored, text));
+        store.write(&rescued)?;
+        Ok((store, history))
+    }
+
+    /// The history to go on from, or `None` to start afresh.
+    fn recall(&self, files: &Files, input: &mut Input) -> Result<Option<History>> {
+        if self.options.overwrite || !files.output.exists() {
+            return Ok(None);
+        }
+        let is_empty = files.output.metadata()?.len() == 0;
+        let resumes = self.options.resumes();
+        ensure!(
+            is_empty || resumes,
+            "it has content; continue with --resume, or replace it with --overwrite"
+        );
+        let history = files
+            .journal
+            .exists()
+            .then(|| History::read(files))
+            .transpose()?;
+        let Some(mut history) = history.filter(|history| history.job.is_some()) else {
+            ensure!(
+                is_empty,
+                "without {}, nothing says what was sent; put that back, or start over with --overwrite",
+                files.journal.display()
+            );
+            return Ok(None);
+        };
+        if history.rows(|mark| mark != Mark::Undone).next().is_none() {
+            return Ok(None);
+        }
+        ensure!(
+            resumes,
+            "an earlier run sent requests for it; continue with --resume, or send them again with --overwrite"
+        );
+        let (then, now) = (
+            history.job.as_deref().unwrap_or_default(),
+            &self.description,
+        );
+        ensure!(
+            then == now,
+            "it was begun as {then}, and these options give {now}"
+        );
+        history.forget(self.options);
+        history.verify(input)?;
+        Ok(Some(history))
+    }
+}

@@ -1,0 +1,147 @@
+//! Writing the journal afresh, and the output too if records are to be dropped or sorted.
+
+use std::fs::{self, File};
+use std::io::{BufReader, BufWriter, Read, Write};
+
+use anyhow::{Result, ensure};
+
+use super::files::{Files, open_to_append};
+use super::history::{History, Mark};
+use super::journal::{self, Entry, Stored};
+use crate::row::checksum;
+
+/// How many lines are sorted in memory at once.
+const SORT_WINDOW: u64 = 1 << 20;
+
+/// Leaves files that say what `history` says and no more, and returns the new journal, locked.
+pub(super) fn rewrite(files: &Files, history: &History, job: &str, sort: bool) -> Result<File> {
+    let output = open_to_append(&files.output)?;
+    output.set_len(history.length)?;
+    output.sync_data()?;
+
+    let mut draft = Draft::new(files, job, sort || history.has_stale_records)?;
+    if sort {
+        for window in 0..history.end().div_ceil(SORT_WINDOW) {
+            let mut records = Vec::new();
+            each_record(files, history, |stored, offset| {
+                if u64::from(stored.id.line) / SORT_WINDOW == window {
+                    records.push((stored, offset));
+                }
+                Ok(())
+            })?;
+            records.sort_unstable_by_key(|(stored, _)| stored.id.line);
+            records
+                .into_iter()
+                .try_for_each(|(stored, offset)| draft.add(stored, offset))?;
+        }
+    } else {
+        each_record(files, history, |stored, offset| draft.add(stored, offset))?;
+    }
+    for id in history.rows(|mark| mark == Mark::InDoubt) {
+        Entry::Sending(id).write(&mut draft.entries);
+    }
+    for (stored, text) in history.kept.values() {
+        Entry::Kept(*stored, text).write(&mut draft.entries);
+    }
+    draft.sync()?;
+    files.install_drafts()
+}
+
+/// Visits each record that stays, with its place in the output.
+fn each_record(
+    files: &Files,
+    history: &History,
+    mut visit: impl FnMut(Stored, u64) -> Result<()>,
+) -> Result<()> {
+    let mut offset = 0;
+    files.read_journal(|entry| {
+        if let Entry::Record(stored) = entry {
+            if offset < history.length && history.mark(stored.id.line).has_record() {
+                visit(stored, offset)?;
+            }
+            offset += u64::from(stored.length);
+        }
+        Ok(())
+    })?;
+    Ok(())
+}
+
+struct Draft {
+    journal: File,
+    entries: Vec<u8>,
+    length: u64,
+    copier: Option<Copier>,
+}
+
+struct Copier {
+    from: BufReader<File>,
+    position: u64,
+    to: BufWriter<File>,
+    text: Vec<u8>,
+}
+
+impl Draft {
+    fn new(files: &Files, job: &str, copy_output: bool) -> Result<Self> {
+        let create = |draft, like| -> Result<File> {
+            let file = File::create(draft)?;
+            file.set_permissions(fs::metadata(like)?.permissions())?;
+            Ok(file)
+        };
+        let copier = || -> Result<Copier> {
+            Ok(Copier {
+                from: BufReader::new(File::open(&files.output)?),
+                position: 0,
+                to: BufWriter::with_capacity(1 << 20, create(&files.draft_output, &files.output)?),
+                text: Vec::new(),
+            })
+        };
+        let mut journal = create(&files.draft_journal, &files.journal)?;
+        journal.write_all(journal::preamble(job).as_bytes())?;
+        Ok(Self {
+            journal,
+            entries: Vec::new(),
+            length: 0,
+            copier: copy_output.then(copier).transpose()?,
+        })
+    }
+
+    fn add(&mut self, stored: Stored, offset: u64) -> Result<()> {
+        if let Some(copier) = &mut self.copier {
+            copier.copy(stored, offset)?;
+        }
+        Entry::Record(stored).write(&mut self.entries);
+        self.length += u64::from(stored.length);
+        if self.entries.len() >= 1 << 20 {
+            self.write_frame()?;
+        }
+        Ok(())
+    }
+
+    /// A draft counts only after the output is synced, so it can say that it is.
+    fn write_frame(&mut self) -> Result<()> {
+        Entry::Synced(self.length).write(&mut self.entries);
+        self.journal.write_all(&journal::frame(&self.entries))?;
+        self.entries.clear();
+        Ok(())
+    }
+
+    fn sync(mut self) -> Result<()> {
+        self.write_frame()?;
+        if let Some(copier) = self.copier {
+            copier.to.into_inner()?.sync_data()?;
+        }
+        Ok(self.journal.sync_data()?)
+    }
+}
+
+impl Copier {
+    fn copy(&mut self, stored: Stored, offset: u64) -> Result<()> {
+        self.from
+            .seek_relative(offset as i64 - self.position as i64)?;
+        self.text.resize(stored.length as usize, 0);
+        self.from.read_exact(&mut self.text)?;
+        self.position = offset + u64::from(stored.length);
+        ensure!(checksum(&self.text) == stored.checksum, super::EDITED);
+        Ok(self.to.write_all(&self.text)?)
+    }
+}

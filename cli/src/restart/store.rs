@@ -1,0 +1,138 @@
+//! Appending to the output and its journal.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+use super::files::{Files, open_to_append};
+use super::history::History;
+use super::journal::{self, Entry, Stored};
+use super::rewrite::rewrite;
+
+/// How much work a power cut can undo, for requests that are safe to repeat.
+const SYNC_INTERVAL: Duration = Duration::from_secs(1);
+
+/// What is written in one go.
+#[derive(Default)]
+pub(crate) struct Group {
+    /// Whole records.
+    pub text: Vec<u8>,
+    /// An [`Entry::Record`] for each of them.
+    pub index: Vec<u8>,
+    /// Every other entry.
+    pub notes: Vec<u8>,
+}
+
+impl Group {
+    pub(crate) fn add(&mut self, stored: Stored, text: &[u8]) {
+        Entry::Record(stored).write(&mut self.index);
+        self.text.extend(text);
+    }
+
+    pub(crate) fn size(&self) -> usize {
+        self.text.len() + self.notes.len()
+    }
+}
+
+/// An output file with its journal, locked.
+pub(crate) struct Store {
+    files: Files,
+    job: String,
+    output: Log,
+    journal: Log,
+    synced_at: Instant,
+    is_folder_synced: bool,
+    /// Whether the journal may hold copies of records.
+    has_notes: bool,
+}
+
+/// A file that grows by whole pieces.
+struct Log {
+    file: File,
+    length: u64,
+}
+
+impl Log {
+    fn new(file: File) -> io::Result<Self> {
+        let length = file.metadata()?.len();
+        Ok(Self { file, length })
+    }
+
+    fn append(&mut self, piece: &[u8]) -> io::Result<()> {
+        if let Err(error) = self.file.write_all(piece) {
+            self.file.set_len(self.length)?;
+            return Err(error);
+        }
+        self.length += piece.len() as u64;
+        Ok(())
+    }
+}
+
+impl Store {
+    pub(super) fn open(files: Files, journal: File, job: String) -> io::Result<Self> {
+        Ok(Self {
+            output: Log::new(open_to_append(&files.output)?)?,
+            journal: Log::new(journal)?,
+            files,
+            job,
+            synced_at: Instant::now(),
+            is_folder_synced: false,
+            has_notes: false,
+        })
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.output.length == 0
+    }
+
+    /// Writes the journal first, so that it accounts for all that a killed process left in the output.
+    pub(crate) fn write(&mut self, group: &Group) -> io::Result<()> {
+        self.has_notes |= !group.notes.is_empty();
+        for entries in [&group.notes, &group.index] {
+            if !entries.is_empty() {
+                self.journal.append(&journal::frame(entries))?;
+            }
+        }
+        self.output.append(&group.text)?;
+        if self.synced_at.elapsed() >= SYNC_INTERVAL {
+            self.sync()?;
+        }
+        Ok(())
+    }
+
+    /// Makes the journal survive a power cut.
+    pub(crate) fn sync_journal(&mut self) -> io::Result<()> {
+        self.journal.file.sync_data()?;
+        if !self.is_folder_synced {
+            self.files.sync_folder()?;
+            self.is_folder_synced = true;
+        }
+        Ok(())
+    }
+
+    fn sync(&mut self) -> io::Result<()> {
+        self.synced_at = Instant::now();
+        self.output.file.sync_data()?;
+        let mut entry = Vec::new();
+        Entry::Synced(self.output.length).write(&mut entry);
+        self.journal.append(&journal::frame(&entry))?;
+        self.sync_journal()
+    }
+
+    /// Syncs both files, drops the journal's copies of records, and sorts the output if asked.
+    pub(crate) fn close(mut self, sort: bool) -> Result<()> {
+        self.sync()?;
+        if sort || self.has_notes {
+            let history = History::read(&self.files)?;
+            rewrite(
+                &self.files,
+                &history,
+                &self.job,
+                sort && history.is_unsorted,
+            )?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,134 @@
+//! `--dry-run`: checking every row, and showing what would be sent.
+
+use std::io::{self, BufWriter, Write};
+
+use anyhow::{Context, Result};
+use reqflow::Request;
+use reqflow::http::{HeaderName, HeaderValue};
+use serde_json::json;
+
+use super::feed::Feed;
+use crate::Exit;
+use crate::input::Input;
+use crate::output::{Object, on_one_line};
+use crate::report::{rows, say};
+use crate::request::Secrets;
+use crate::row::Row;
+
+/// A header with one of these in its name is taken to hold a secret.
+const SECRET_WORDS: [&str; 7] = [
+    "auth",
+    "cookie",
+    "key",
+    "password",
+    "secret",
+    "signature",
+    "token",
+];
+
+pub(super) fn run(feed: Feed, input: &mut Input, secrets: &Secrets) -> Result<Exit> {
+    let mut stdout = BufWriter::new(io::stdout());
+    let can_stall = input.can_stall();
+    let (mut good, mut bad, mut written) = (0, 0, Ok(()));
+    feed.run(input, |request, row, planner| {
+        *(if request.check().is_ok() {
+            &mut good
+        } else {
+            &mut bad
+        }) += 1;
+        written = describe(&request, &planner.plan_for_show(row), secrets)
+            .and_then(|line| stdout.write_all(&line))
+            .and_then(|()| if can_stall { stdout.flush() } else { Ok(()) });
+        written.is_ok()
+    })?;
+    match written.and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {}
+        written => {
+            written.context("cannot write to standard output")?;
+            say(format_args!(
+                "dry run: {} would be sent, {bad} would fail unsent",
+                rows(good)
+            ));
+        }
+    }
+    Ok(if bad == 0 {
+        Exit::Succeeded
+    } else {
+        Exit::SomeFailed
+    })
+}
+
+/// One line of JSON. `shown` is `request` with placeholders for its variables.
+fn describe(request: &Request, shown: &Request, secrets: &Secrets) -> io::Result<Vec<u8>> {
+    let row = Row::of(request);
+    let echo = row.echo.as_deref();
+    let url = echo
+        .and_then(|echo| echo.url.as_deref())
+        .unwrap_or(request.url());
+    let mut line = Vec::new();
+    let mut object = Object::new(&mut line);
+    object.member("line", Some(row.id.line))?;
+    object.member("method", request.host().map(|_| request.method().as_str()))?;
+    object.member("url", Some(url).filter(|url| !url.is_empty()))?;
+    if let Err(error) = request.check() {
+        let kind = if row.interrupted {
+            "interrupted"
+        } else {
+            error.kind().as_str()
+        };
+        let message = error.to_string();
+        object.member(
+            "error",
+            Some(json!({ "kind": kind, "message": secrets.hide(&message) })),
+        )?;
+    } else {
+        let headers = shown.get_headers();
+        let members = headers.keys().map(|name| {
+            let values: Vec<_> = headers
+                .get_all(name)
+                .iter()
+                .map(|value| show(name, value))
+                .collect();
+            (name.as_str(), values.join(", "))
+        });
+        object.member(
+            "headers",
+            (!headers.is_empty()).then(|| members.collect::<serde_json::Value>()),
+        )?;
+        let body = String::from_utf8_lossy(shown.get_body());
+        let is_json = headers
+            .get("content-type")
+            .is_some_and(|kind| kind == "application/json");
+        match on_one_line(&body).filter(|_| is_json) {
+            Some(json) => object.member("json", Some(json))?,
+            None => object.member("body", Some(&body).filter(|body| !body.is_empty()))?,
+        }
+        object.member("limit_key", shown.get_key())?;
+        object.member(
+            "file",
+            echo.and_then(|echo| Some(secrets.hide(echo.file.as_ref()?))),
+        )?;
+    }
+    object.end()?;
+    Ok(line)
+}
+
+fn show(name: &HeaderName, value: &HeaderValue) -> String {
+    let value = String::from_utf8_lossy(value.as_bytes());
+    let is_secret =
+        SECRET_WORDS.iter().any(|word| name.as_str().contains(word)) && name != "idempotency-key";
+    let (scheme, rest) = match value.split_once(' ') {
+        Some((scheme, _)) if name.as_str().ends_with("authorization") => {
+            value.split_at(scheme.len() + 1)
+        }
+        _ => ("", &*value),
+    };
+    let is_placeholder = rest
+        .strip_prefix("{{env.")
+        .is_some_and(|rest| rest.find("}}") == rest.len().checked_sub(2));
+    if is_secret && !is_placeholder {
+        format!("{scheme}***")
+    } else {
+        value.into()
+    }
+}

@@ -1,0 +1,93 @@
+//! Journalling the requests that must not be sent twice.
+
+use std::sync::Arc;
+
+use reqflow::{
+    Attempt, Body, Bytes, ErrorKind, Exchange, Observer, Outcome, Transport, TransportError,
+    async_trait, http,
+};
+
+use crate::output::{Layout, Queue, Record};
+use crate::restart::Entry;
+use crate::row::{Journalled, Row};
+
+/// Tells the journal what becomes of each request that is not idempotent.
+pub(super) struct Guard {
+    pub queue: Arc<Queue>,
+    pub layout: Arc<Layout>,
+}
+
+impl Guard {
+    fn before_attempt(&self, row: &Row) {
+        let mut state = row.journalled.lock();
+        if *state == Journalled::Unsent {
+            *state = Journalled::Sending;
+            self.queue.note(Entry::Sending(row.id));
+        }
+    }
+
+    fn after_attempt(&self, row: &Row, may_have_run: bool) {
+        let mut state = row.journalled.lock();
+        match *state {
+            Journalled::Sending if may_have_run => *state = Journalled::MayHaveRun,
+            Journalled::Sending => {
+                *state = Journalled::Unsent;
+                self.queue.note(Entry::Unsent(row.id));
+            }
+            _ => {}
+        }
+    }
+
+    /// Copies the record to the journal, once, if the request could not be sent again.
+    pub(super) fn keep(&self, record: Record<'_>) {
+        if !record.is_unrepeatable() {
+            return;
+        }
+        let before = std::mem::replace(&mut *record.row().journalled.lock(), Journalled::Kept);
+        let mut text = Vec::new();
+        if before != Journalled::Kept && self.layout.write(record, &mut text).is_ok() {
+            self.queue.note(Entry::Kept(record.stored(&text), &text));
+        }
+    }
+}
+
+impl Observer for Guard {
+    fn attempt(&self, attempt: &Attempt<'_>) {
+        if !attempt.request.is_idempotent() {
+            self.after_attempt(Row::of(attempt.request), attempt.may_have_run);
+        }
+    }
+
+    fn outcome(&self, outcome: &Outcome) {
+        self.keep(outcome.into());
+    }
+}
+
+/// Holds a request that is not idempotent until the journal would remember it after a power cut.
+pub(super) struct Guarded {
+    pub inner: Arc<dyn Transport>,
+    pub guard: Arc<Guard>,
+}
+
+#[async_trait]
+impl Transport for Guarded {
+    async fn send(
+        &self,
+        request: http::Request<Bytes>,
+        exchange: &Exchange,
+    ) -> Result<http::Response<Body>, TransportError> {
+        if !exchange.is_idempotent() {
+            exchange.connecting();
+            exchange
+                .data::<Row>()
+                .into_iter()
+                .for_each(|row| self.guard.before_attempt(row));
+            if !self.guard.queue.sync().await {
+                let error =
+                    TransportError::new(ErrorKind::Cancelled, "the journal cannot be written");
+                return Err(error.unsent());
+            }
+        }
+        self.inner.send(request, exchange).await
+    }
+}

@@ -1,0 +1,14 @@
+//! The real binary, driven against servers on loopback.
+
+#![cfg(unix)]
+
+mod connection;
+mod failure;
+mod harness;
+mod input;
+mod options;
+mod output;
+mod pace;
+mod restart;
+mod secrets;
+mod templates;

@@ -1,0 +1,182 @@
+//! Templates, bodies and headers.
+
+use serde_json::{Value, json};
+
+use crate::harness::{Folder, column, server};
+
+/// What would be sent for one row.
+fn plan(row: Value, arguments: &str) -> Value {
+    let folder = Folder::with("a.jsonl", row.to_string());
+    folder
+        .run(format!("a.jsonl --dry-run {arguments}"))
+        .records()
+        .remove(0)
+}
+
+#[test]
+fn a_value_stays_text_wherever_it_lands_in_a_url() {
+    let row = json!({ "v": "a/b?c&d=#e f", "host": "b.test:81" });
+    let escaped = "a%2Fb%3Fc%26d%3D%23e%20f";
+    assert_eq!(
+        plan(row, "--url 'http://{{host}}/{{v}}/x?q={{ v }}'")["url"],
+        format!("http://b.test:81/{escaped}/x?q={escaped}")
+    );
+    let moved = plan(
+        json!({ "v": "other.test/" }),
+        "--url 'http://{{v}}.a.test/'",
+    );
+    assert_eq!(moved["error"]["kind"], "invalid_request");
+}
+
+#[test]
+fn a_value_cannot_lead_to_another_path() {
+    for id in ["..", ".", ""] {
+        let planned = plan(
+            json!({ "id": id }),
+            "-X DELETE --url 'http://a.test/users/{{id}}'",
+        );
+        assert_eq!(planned["error"]["kind"], "invalid_request");
+    }
+}
+
+#[test]
+fn a_line_of_a_list_is_the_url_field() {
+    let folder = Folder::with("a.txt", "http://a.test/x\n");
+    let url = |template: &str| {
+        folder
+            .run(format!("a.txt --dry-run --url '{template}'"))
+            .records()[0]["url"]
+            .clone()
+    };
+    assert_eq!(url("{{url}}/robots.txt"), "http://a.test/x/robots.txt");
+    assert_eq!(
+        url("http://b.test/?u={{url}}"),
+        "http://b.test/?u=http%3A%2F%2Fa.test%2Fx"
+    );
+}
+
+#[test]
+fn json_takes_text_inside_quotes_and_values_outside() {
+    let row = json!({ "text": "a\"\n{{env.KEY}}", "list": [1, null], "user": { "id": 7 } });
+    let planned = plan(
+        row,
+        r#"--url a.test --json '{"a":"\"{{text}}","b":{{list}},"c":{{user.id}},"d":"{{{{x}}"}'"#,
+    );
+    assert_eq!(planned["method"], "POST");
+    assert_eq!(
+        planned["json"],
+        json!({ "a": "\"a\"\n{{env.KEY}}", "b": [1, null], "c": 7, "d": "{{x}}" })
+    );
+}
+
+#[test]
+fn data_is_escaped_for_its_content_type() {
+    let row = || json!({ "v": "<a & \"b\">" });
+    let form = plan(
+        row(),
+        "--url a.test -d 'x={{v}}' -d y=1 --data-urlencode 'z=1 {{v}}'",
+    );
+    let escaped = "%3Ca%20%26%20%22b%22%3E";
+    assert_eq!(form["body"], format!("x={escaped}&y=1&z=1%20{escaped}"));
+    let json = plan(
+        row(),
+        r#"--url a.test -H 'Content-Type: application/json' -d '["{{v}}"]'"#,
+    );
+    assert_eq!(json["json"], json!(["<a & \"b\">"]));
+    let xml = plan(
+        row(),
+        "--url a.test -H 'Content-Type: text/xml' -d '<v>{{v}}</v>'",
+    );
+    assert_eq!(xml["body"], "<v>&#60;a &#38; &#34;b&#34;&#62;</v>");
+}
+
+#[test]
+fn a_value_cannot_add_a_header() {
+    let planned = plan(
+        json!({ "v": "a\r\nX-Admin: 1" }),
+        "--url a.test -H 'X-Name: {{v}}'",
+    );
+    assert_eq!(planned["error"]["kind"], "invalid_request");
+}
+
+#[test]
+fn a_post_without_a_body_sends_the_row_with_its_defaults() {
+    let planned = plan(
+        json!({ "a": 1 }),
+        "--url a.test -X POST --set a=2 --set b=3 --set c:=[4]",
+    );
+    assert_eq!(planned["json"], json!({ "a": 1, "b": "3", "c": [4] }));
+}
+
+#[test]
+fn a_row_without_a_field_fails_alone() {
+    let run =
+        Folder::with("a.jsonl", "{}\n{\"id\":1}\n").run("a.jsonl --dry-run --url 'a.test/{{id}}'");
+    assert_eq!(
+        column(&run.exits(1).records(), "/error/message"),
+        json!(["the row has no \"id\" field", null])
+    );
+}
+
+#[test]
+fn a_mistake_that_would_fail_every_row_stops_the_run() {
+    let server = server();
+    let folder = Folder::with("a.csv", "id\n1\n");
+    folder.write("a.jsonl", "{\"id\":1}\n");
+    for (arguments, reason) in [
+        ("-d '{{name}}'", "has no \"name\""),
+        ("-H 'X: {{env.UNSET}}'", "UNSET is not set"),
+        ("--cost-rate 9/s", "no costs"),
+        ("--json '{\"a\":{{id}}'", "not JSON"),
+        ("-d '{{id'", "never closed"),
+        ("-H nonsense", "Name: value"),
+        ("--save-as '../{{id}}'", "out of the folder"),
+        ("--url ftp://x", "only http and https"),
+    ] {
+        for input in ["a.csv", "a.jsonl"] {
+            folder
+                .run(format!(
+                    "{input} -o out --url {} {arguments}",
+                    server.url("/")
+                ))
+                .refuses(reason);
+        }
+    }
+    assert_eq!(server.requests().len(), 0);
+    assert_eq!(folder.names(""), ["a.csv", "a.jsonl"]);
+}
+
+#[test]
+fn options_borrowed_from_curl_mean_the_same() {
+    let server = server();
+    let folder = Folder::with("form", "a=1\n&b=2\n");
+    folder.write("text", "x y\n");
+    let arguments =
+        "-A agent/1 -u ann:pw -H Accept: -H 'X-Empty;' -d @form --data-urlencode t@text";
+    folder
+        .run(format!("{} {arguments}", server.url("/")))
+        .exits(0);
+
+    let request = &server.requests()[0];
+    assert_eq!(
+        (request.method.as_str(), request.text()),
+        ("POST", "a=1&b=2&t=x%20y%0A")
+    );
+    assert_eq!(
+        [
+            "user-agent",
+            "authorization",
+            "accept",
+            "x-empty",
+            "content-type"
+        ]
+        .map(|name| request.header(name)),
+        [
+            Some("agent/1"),
+            Some("Basic YW5uOnB3"),
+            None,
+            Some(""),
+            Some("application/x-www-form-urlencoded")
+        ]
+    );
+}
