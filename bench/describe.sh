@@ -1,0 +1,17 @@
+# Prints the machine and the versions that a run of the benchmark used. $1 is aiohttp's Python.
+
+version() { grep -oE '[0-9]+(\.[0-9]+)+' | head -n 1; }
+
+cpu=$(sed -n 's/^model name\s*: //p' /proc/cpuinfo | head -n 1)
+echo "$cpu with $(nproc) cores$(grep -qw hypervisor /proc/cpuinfo && echo " (virtual)")"
+echo "Linux $(uname -r | version)"
+for program in rustc nginx curl wrk h2load; do
+    case $program in nginx) flag=-v ;; *) flag=--version ;; esac
+    command -v $program >/dev/null && echo "$program $($program $flag 2>&1 | version)"
+done
+for crate in reqwest reqwest-retry isahc; do
+    echo "$crate $(grep -A 1 -x "name = \"$crate\"" Cargo.lock | version)"
+done
+if [ -x "$1" ]; then
+    "$1" -m pip freeze | sed -nE 's/^(aiohttp|uvloop)==/\1 /p'
+fi

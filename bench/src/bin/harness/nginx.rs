@@ -1,0 +1,180 @@
+//! The server: a fresh nginx for each run, and what it saw.
+
+use std::fs::{self, File};
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::path::PathBuf;
+use std::process::Child;
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use tempfile::TempDir;
+
+use crate::access_log::Log;
+use crate::scenario::{Protocol, Reply, Scenario};
+use crate::tools::{ECHO_MODULE, command, output};
+
+pub(crate) const PORT: u16 = 8000;
+const STATUS_ADDRESS: &str = "127.0.0.1:8001";
+
+/// A folder with all that nginx needs for one scenario.
+pub(crate) struct Site<'a> {
+    scenario: &'a Scenario,
+    folder: TempDir,
+    pub(crate) certificate: Option<PathBuf>,
+}
+
+impl<'a> Site<'a> {
+    pub(crate) fn create(scenario: &'a Scenario) -> Result<Self> {
+        let folder = tempfile::tempdir()?;
+        let body = json_of_size(scenario.reply.size());
+        fs::write(folder.path().join("reply"), &body)?;
+        if scenario.reply == Reply::Gzip {
+            let file = File::create(folder.path().join("reply.gz"))?;
+            let mut gzip = GzEncoder::new(file, Compression::default());
+            gzip.write_all(body.as_bytes())?;
+            gzip.finish()?;
+        }
+
+        let tls = scenario.protocol != Protocol::Http1;
+        if tls {
+            let request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes \
+                -subj /CN=bench -addext subjectAltName=IP:127.0.0.1 \
+                -addext basicConstraints=CA:FALSE -keyout key.pem -out cert.pem";
+            let mut openssl = command("openssl");
+            let made = openssl
+                .args(request.split(' '))
+                .current_dir(&folder)
+                .output()?;
+            let complaint = String::from_utf8_lossy(&made.stderr);
+            ensure!(made.status.success(), "openssl failed: {complaint}");
+        }
+        Ok(Self {
+            scenario,
+            certificate: tls.then(|| folder.path().join("cert.pem")),
+            folder,
+        })
+    }
+
+    /// Starts nginx. A log costs it time, so it keeps one only if asked.
+    pub(crate) fn serve(&self, keep_log: bool) -> Result<Nginx> {
+        let folder = self.folder.path();
+        fs::write(folder.join("nginx.conf"), config(self.scenario, keep_log))?;
+        let log = folder.join("access.log");
+        File::create(&log)?;
+        let mut nginx = command("taskset");
+        nginx.args(["-c", "0", "nginx", "-c", "nginx.conf", "-p"]);
+        let process = nginx.arg(folder).spawn()?;
+        let mut nginx = Nginx {
+            process,
+            log,
+            startup: Duration::ZERO,
+        };
+        while TcpStream::connect(STATUS_ADDRESS).is_err() {
+            ensure!(nginx.process.try_wait()?.is_none(), "nginx did not start");
+            thread::sleep(Duration::from_millis(2));
+        }
+        // Once it has answered, it has finished starting.
+        requests_so_far()?;
+        nginx.startup = nginx.cpu()?;
+        Ok(nginx)
+    }
+}
+
+/// JSON of exactly `size` bytes, whose numbers keep it from compressing to nothing.
+pub(crate) fn json_of_size(size: usize) -> String {
+    let items = (1_u32..).map(|id| format!("item {id} costs {}, ", id.wrapping_pow(5) % 9973));
+    let items = items.flat_map(String::into_bytes).map(char::from);
+    let text: String = items.take(size - r#"{"text":""}"#.len()).collect();
+    format!(r#"{{"text":"{text}"}}"#)
+}
+
+fn config(scenario: &Scenario, log: bool) -> String {
+    let body = json_of_size(Reply::Small.size());
+    // The curve is named because a system's own choice can make handshakes several times dearer.
+    let tls = "ssl_protocols TLSv1.3; ssl_ecdh_curve X25519; \
+        ssl_certificate cert.pem; ssl_certificate_key key.pem;";
+    let (protocol, tls) = match scenario.protocol {
+        Protocol::Http1 => ("", ""),
+        Protocol::Tls => ("ssl", tls),
+        Protocol::Http2 => ("ssl http2", tls),
+    };
+    let reply = match scenario.reply {
+        Reply::Small => format!("return 200 '{body}';"),
+        Reply::Delayed => format!("echo_read_request_body; echo_sleep 0.05; echo -n '{body}';"),
+        Reply::Gzip => "gzip_static always;".into(),
+        Reply::File => String::new(),
+        Reply::Page | Reply::Large => "sendfile on;".into(),
+    };
+    format!(
+        include_str!("../../../nginx.conf.in"),
+        echo_module = ECHO_MODULE,
+        status_address = STATUS_ADDRESS,
+        port = PORT,
+        protocol = protocol,
+        tls = tls,
+        reply = reply,
+        log = if log {
+            "access.log timed buffer=16m"
+        } else {
+            "off"
+        },
+        requests_per_connection = scenario.requests_per_connection,
+        limit = scenario.limit.as_deref().unwrap_or_default(),
+    )
+}
+
+/// A running nginx, which dropping stops.
+pub(crate) struct Nginx {
+    process: Child,
+    log: PathBuf,
+    /// The CPU time that it took to start.
+    startup: Duration,
+}
+
+/// The server's own account of a run.
+pub(crate) struct Account {
+    pub(crate) requests: usize,
+    pub(crate) cpu: Duration,
+    /// Empty unless the site keeps a log.
+    pub(crate) log: Log,
+}
+
+impl Nginx {
+    fn cpu(&self) -> Result<Duration> {
+        let stat = fs::read_to_string(format!("/proc/{}/schedstat", self.process.id()))?;
+        let (nanoseconds, _) = stat.split_once(' ').context("cannot read schedstat")?;
+        Ok(Duration::from_nanos(nanoseconds.parse()?))
+    }
+
+    pub(crate) fn stop(mut self) -> Result<Account> {
+        let cpu = self.cpu()? - self.startup;
+        // The harness itself has asked twice.
+        let requests = requests_so_far().context("cannot read nginx's status")? - 2;
+        // Unlike the signal that dropping sends, this one lets it write out its log.
+        output(command("sh").args(["-c", &format!("kill {}", self.process.id())]))?;
+        self.process.wait()?;
+        let log = Log::parse(&fs::read_to_string(&self.log)?)?;
+        Ok(Account { requests, cpu, log })
+    }
+}
+
+impl Drop for Nginx {
+    fn drop(&mut self) {
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+    }
+}
+
+fn requests_so_far() -> Result<usize> {
+    let mut socket = TcpStream::connect(STATUS_ADDRESS)?;
+    socket.write_all(b"GET / HTTP/1.0\r\n\r\n")?;
+    let mut page = String::new();
+    socket.read_to_string(&mut page)?;
+    let counts = page.split_once("accepts handled requests");
+    let requests = counts.and_then(|(_, counts)| counts.split_whitespace().nth(2));
+    Ok(requests.with_context(|| page.clone())?.parse()?)
+}

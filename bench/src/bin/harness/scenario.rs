@@ -1,0 +1,206 @@
+//! The scenarios of `scenarios.toml`.
+
+use std::net::Ipv4Addr;
+
+use anyhow::{Context, Result};
+use reqflow_bench::Contender;
+use serde::Deserialize;
+
+use crate::target::Target;
+
+/// The ways of calling reqflow that every row of the speed table measures.
+pub(crate) const MODES: [Contender; 6] = [
+    Contender::Command,
+    Contender::Send,
+    Contender::Stream,
+    Contender::Ordered,
+    Contender::All,
+    Contender::Blocking,
+];
+
+/// One job, the server that answers it, and who competes at it.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Scenario {
+    pub(crate) name: String,
+    pub(crate) title: String,
+    /// Makes it a row of the speed table, where each of the [`MODES`] must keep up with reqwest.
+    #[serde(default)]
+    pub(crate) table: bool,
+
+    pub(crate) requests: usize,
+    #[serde(default = "number::<64>")]
+    pub(crate) concurrency: usize,
+    pub(crate) per_host: Option<usize>,
+    #[serde(default = "number::<1>")]
+    hosts: usize,
+    /// Lists all of one host's URLs before the next host's, where they would take turns.
+    #[serde(default)]
+    sorted: bool,
+    #[serde(default)]
+    pub(crate) post: bool,
+    /// The requests a second that the command is told to keep to.
+    pub(crate) rate: Option<u32>,
+    /// The client's limit on open files.
+    pub(crate) file_limit: Option<u32>,
+
+    #[serde(default)]
+    pub(crate) protocol: Protocol,
+    #[serde(default)]
+    pub(crate) reply: Reply,
+    /// The server closes a connection after this many.
+    #[serde(default = "number::<1_000_000_000>")]
+    pub(crate) requests_per_connection: usize,
+    /// Directives with which nginx refuses requests.
+    pub(crate) limit: Option<String>,
+    /// The replies a second that the server's delay or limit allows.
+    pub(crate) ideal_speed: Option<f64>,
+    /// Peers may lose replies here, which elsewhere means that the benchmark is broken.
+    #[serde(default)]
+    pub(crate) lossy: bool,
+
+    #[serde(default = "number::<3>")]
+    pub(crate) rounds: usize,
+    /// Who runs in every round.
+    #[serde(default)]
+    contenders: Vec<Contender>,
+    /// Who runs in the first round only.
+    #[serde(default)]
+    once: Vec<Contender>,
+    /// Who runs in the first round only, on a quarter of the requests.
+    #[serde(default)]
+    brief: Vec<Contender>,
+    /// The modes that this row of the table leaves out.
+    #[serde(default)]
+    without: Vec<Contender>,
+    #[serde(default)]
+    pub(crate) targets: Vec<Target>,
+}
+
+const fn number<const N: usize>() -> usize {
+    N
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Protocol {
+    #[default]
+    Http1,
+    /// HTTP/1.1 over TLS.
+    Tls,
+    /// HTTP/2 over TLS.
+    Http2,
+}
+
+/// What the server answers.
+#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Reply {
+    /// 100 B, in the cheapest way that nginx has, which bypasses its limits.
+    #[default]
+    Small,
+    /// 100 B from a file.
+    File,
+    /// 100 B after 50 ms.
+    Delayed,
+    /// 100 KB, compressed beforehand.
+    Gzip,
+    /// 1 MiB.
+    Page,
+    /// 10 MB.
+    Large,
+}
+
+impl Reply {
+    pub(crate) fn size(self) -> usize {
+        match self {
+            Self::Small | Self::File | Self::Delayed => 100,
+            Self::Gzip => 100_000,
+            Self::Page => 1 << 20,
+            Self::Large => 10_000_000,
+        }
+    }
+}
+
+/// How much of a scenario one contender runs.
+pub(crate) struct Entry {
+    pub(crate) contender: Contender,
+    pub(crate) rounds: usize,
+    pub(crate) requests: usize,
+}
+
+impl Scenario {
+    pub(crate) fn all() -> Result<Vec<Self>> {
+        #[derive(Deserialize)]
+        struct File {
+            scenario: Vec<Scenario>,
+        }
+        let file = toml::from_str::<File>(include_str!("../../../scenarios.toml"));
+        let mut scenarios = file.context("scenarios.toml is not valid")?.scenario;
+        for row in scenarios.iter_mut().filter(|scenario| scenario.table) {
+            let modes = MODES.into_iter().filter(|mode| !row.without.contains(mode));
+            let everyone = modes.chain([Contender::Reqwest]);
+            row.contenders.splice(..0, everyone);
+        }
+        Ok(scenarios)
+    }
+
+    pub(crate) fn entries(&self) -> Vec<Entry> {
+        let groups = [
+            (&self.contenders, self.rounds, self.requests),
+            (&self.once, 1, self.requests),
+            (&self.brief, 1, self.requests.div_ceil(4)),
+        ];
+        let entries = groups.into_iter().flat_map(|(group, rounds, requests)| {
+            group.iter().map(move |&contender| Entry {
+                contender,
+                rounds,
+                requests,
+            })
+        });
+        entries.collect()
+    }
+
+    /// Puts these contenders, in every round, in the place of its own.
+    pub(crate) fn enter_only(&mut self, contenders: &[Contender]) {
+        self.contenders = contenders.to_vec();
+        self.once.clear();
+        self.brief.clear();
+    }
+
+    /// The URL at `index` in the list. No two are the same.
+    pub(crate) fn url(&self, index: usize) -> String {
+        let host = if self.sorted {
+            index * self.hosts / self.requests
+        } else {
+            index % self.hosts
+        };
+        let host = Ipv4Addr::from_bits(Ipv4Addr::LOCALHOST.to_bits() + host as u32);
+        let scheme = match self.protocol {
+            Protocol::Http1 => "http",
+            Protocol::Tls | Protocol::Http2 => "https",
+        };
+        format!("{scheme}://{host}:{}/reply?{index}", crate::nginx::PORT)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_target_names_contenders_that_run() {
+        let scenarios = Scenario::all().unwrap();
+        let runs = |name: &str, contender| {
+            let scenario = scenarios.iter().find(|s| s.name == name).unwrap();
+            scenario.entries().iter().any(|e| e.contender == contender)
+        };
+        for scenario in &scenarios {
+            for target in &scenario.targets {
+                assert!(runs(&scenario.name, target.of), "{}", scenario.name);
+                let there = target.elsewhere.as_ref().unwrap_or(&scenario.name);
+                assert!(target.times.is_none_or(|peer| runs(there, peer)), "{there}");
+            }
+        }
+    }
+}

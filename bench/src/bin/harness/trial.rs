@@ -1,0 +1,164 @@
+//! One run of one contender, measured from outside.
+
+use std::fs::{self, File};
+use std::path::Path;
+use std::thread::available_parallelism;
+use std::time::{Instant, SystemTime};
+
+use anyhow::{Context, Result, bail, ensure};
+use reqflow_bench::{Contender, Job, Tally};
+
+use crate::figure::{Figure, Sample};
+use crate::nginx::{Account, Site, json_of_size};
+use crate::program::{INPUT, Program, STDOUT};
+use crate::results::Series;
+use crate::scenario::Scenario;
+use crate::tools::{Tools, command};
+
+/// A contender that hangs is stopped after this many seconds.
+const PATIENCE: &str = "600";
+
+/// What a process used.
+struct Usage {
+    start: SystemTime,
+    seconds: f64,
+    cpu_seconds: f64,
+    peak_kib: f64,
+}
+
+pub(crate) struct Trial<'a> {
+    pub(crate) scenario: &'a Scenario,
+    pub(crate) site: &'a Site<'a>,
+    pub(crate) tools: &'a Tools,
+}
+
+impl Trial<'_> {
+    /// One more round for this series.
+    pub(crate) fn run(&self, series: &Series) -> Result<Sample> {
+        let folder = tempfile::tempdir()?;
+        let folder = folder.path();
+        let job = self.job(series, folder);
+        let program = Program::of(job.contender);
+
+        let mut done = 0;
+        if job.contender == Contender::CommandResume {
+            done = series.requests * 9 / 10;
+            program.add_input(&job, self.scenario, 0..done)?;
+            let _nginx = self.site.serve(false)?;
+            self.launch(&job, folder)?;
+        }
+        program.add_input(&job, self.scenario, done..series.requests)?;
+
+        let witnessed = self.scenario.limit.is_some() || self.scenario.rate.is_some() || done > 0;
+        let nginx = self.site.serve(witnessed)?;
+        let usage = self.launch(&job, folder)?;
+        let account = nginx.stop()?;
+
+        let mut tally = program.tally(&job, folder)?;
+        // wrk runs for a time, not for a number of requests.
+        let requests = match job.contender {
+            Contender::Wrk => tally.replies,
+            _ => series.requests - done,
+        };
+        tally.replies = tally.replies.saturating_sub(done);
+        let (replies, served) = (tally.replies, account.requests - account.log.refused);
+        ensure!(
+            replies <= requests,
+            "{replies} replies to {requests} requests"
+        );
+        ensure!(
+            replies <= served || job.contender == Contender::Engine,
+            "it claims {replies} replies, but nginx gave {served}"
+        );
+        Ok(self.sample(requests, &tally, &usage, &account))
+    }
+
+    fn job(&self, series: &Series, folder: &Path) -> Job {
+        Job {
+            contender: series.contender,
+            scheduler: series.scheduler,
+            urls: folder.join(INPUT),
+            body: self.scenario.post.then(|| json_of_size(100)),
+            concurrency: self.scenario.concurrency,
+            per_host: self.scenario.per_host,
+            certificate: self.site.certificate.clone(),
+            reply_size: self.scenario.reply.size(),
+        }
+    }
+
+    fn launch(&self, job: &Job, folder: &Path) -> Result<Usage> {
+        // nginx has core 0, which a client shares only where there is no other.
+        let cores = match (job.contender.cores(), available_parallelism()?.get()) {
+            (1, _) => "1",
+            (_, 2) => "0,1",
+            _ => "1,2",
+        };
+        let mut process = command("taskset");
+        process.args(["-c", cores]);
+        if let Some(files) = self.scenario.file_limit {
+            process.args(["prlimit", &format!("--nofile={files}")]);
+        }
+        process
+            .args(["time", "--quiet", "--output=usage", "--format=%U %S %M"])
+            .args(["timeout", "--foreground", "--signal=KILL", PATIENCE])
+            .args(Program::of(job.contender).command_line(job, self.scenario, self.tools)?)
+            .current_dir(folder)
+            .stdout(File::create(folder.join(STDOUT))?)
+            .stderr(File::create(folder.join("stderr"))?);
+
+        let (start, clock) = (SystemTime::now(), Instant::now());
+        let status = process.status()?;
+        let seconds = clock.elapsed().as_secs_f64();
+
+        // The command and curl also end this way when a request failed, which the tally shows.
+        let printed = fs::metadata(folder.join(STDOUT))?.len() > 0;
+        if !status.success() && !printed {
+            bail!("{status}: {}", fs::read_to_string(folder.join("stderr"))?);
+        }
+        let usage = fs::read_to_string(folder.join("usage"))?;
+        let mut numbers = usage.split_whitespace().flat_map(str::parse::<f64>);
+        let mut next = || numbers.next().context("cannot read what `time` wrote");
+        Ok(Usage {
+            start,
+            seconds,
+            cpu_seconds: next()? + next()?,
+            peak_kib: next()?,
+        })
+    }
+
+    fn sample(&self, requests: usize, tally: &Tally, usage: &Usage, account: &Account) -> Sample {
+        let Self { scenario, .. } = self;
+        let (requests, replies) = (requests as f64, tally.replies as f64);
+        let seconds = tally.seconds.unwrap_or(usage.seconds);
+        let log = &account.log;
+
+        let mut sample = Sample::from([
+            (Figure::Speed, replies / seconds),
+            (Figure::Time, seconds),
+            (Figure::Memory, usage.peak_kib / 1024.0),
+            (Figure::Lost, requests - replies),
+        ]);
+        let mut add = |figure, value: Option<f64>| sample.extend(value.map(|v| (figure, v)));
+        // `time` counts in hundredths of a second, which say nothing of a short run.
+        if usage.cpu_seconds >= 0.1 && account.requests > 0 {
+            add(Figure::Cpu, Some(usage.cpu_seconds * 1e6 / requests));
+            let load = account.cpu.as_secs_f64() / seconds;
+            add(Figure::ServerLoad, Some(load * 100.0));
+        }
+        let slowdown = scenario.ideal_speed.map(|ideal| seconds * ideal / requests);
+        add(Figure::Slowdown, slowdown);
+        add(Figure::UrgentWait, tally.urgent_wait_ms);
+        if scenario.limit.is_some() {
+            add(Figure::Refused, Some(log.refused as f64));
+        } else if let Some(stated) = scenario.rate {
+            let used = log.rate().map(|rate| 100.0 * rate / f64::from(stated));
+            add(Figure::RateUsed, used);
+            let busiest = log.busiest_second().map(|count| count as f64);
+            add(Figure::BusiestSecond, busiest);
+        } else if let Some(first) = log.first_request() {
+            let wait = first.duration_since(usage.start).unwrap_or_default();
+            add(Figure::FirstRequest, Some(wait.as_secs_f64()));
+        }
+        sample
+    }
+}
