@@ -98,6 +98,16 @@ impl Backend {
         builder.unwrap_or_else(ClientBuilder::failed)
     }
 
+    /// The runtime that a blocking client has to start, unless one was given.
+    pub(crate) fn runtime_to_own(&self) -> Option<RuntimeKind> {
+        match self.runtime {
+            RuntimeChoice::Given(_) => None,
+            RuntimeChoice::Named(kind) => Some(kind),
+            RuntimeChoice::Detect if cfg!(feature = "tokio") => Some(RuntimeKind::Tokio),
+            RuntimeChoice::Detect => Some(RuntimeKind::Smol),
+        }
+    }
+
     fn start_runtime(&self) -> Result<Arc<dyn Runtime>, Error> {
         match &self.runtime {
             RuntimeChoice::Given(runtime) => Ok(runtime.clone()),

@@ -1,6 +1,7 @@
 //! Sends a great many HTTP requests, as fast as each server allows, and accounts for every one.
 
 mod backend;
+pub mod blocking;
 
 pub use reqflow_core::*;
 #[cfg(feature = "smol")]

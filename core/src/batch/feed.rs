@@ -7,7 +7,7 @@ use std::task::{Context, Poll};
 
 use futures_util::stream::{BoxStream, Stream, StreamExt};
 
-use super::BatchHandle;
+use super::{BatchHandle, Source};
 use crate::client::Client;
 use crate::engine::BatchOptions;
 use crate::values::{Outcome, Request};
@@ -27,16 +27,12 @@ pub(super) struct Feed<'a> {
 }
 
 impl<'a> Feed<'a> {
-    pub(super) fn start(
-        client: Client,
-        source: BoxStream<'a, Request>,
-        options: BatchOptions,
-    ) -> Self {
+    pub(super) fn start(client: Client, source: Source<'a>, options: BatchOptions) -> Self {
         let mailbox = client.engine().open_batch(options);
         let handle = BatchHandle::new(client, mailbox);
         Self {
+            source: Some(source(&handle)),
             handle,
-            source: Some(source),
             taken: 0,
             steps: 0,
             held: VecDeque::new(),

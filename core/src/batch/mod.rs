@@ -3,6 +3,7 @@
 mod fallback;
 mod feed;
 mod outcomes;
+mod reader;
 
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -18,8 +19,12 @@ use crate::engine::BatchOptions;
 use crate::seams::{BlockingPool, Observer};
 use crate::values::{BatchError, BoxError, Error, ErrorKind, Limits, Outcome, Request, Response};
 use feed::Feed;
+pub(crate) use reader::Reader;
 
 const DEFAULT_CONCURRENCY: usize = 64;
+
+/// Opens the stream of requests, once the batch runs.
+pub(crate) type Source<'a> = Box<dyn FnOnce(&BatchHandle) -> BoxStream<'a, Request> + Send + 'a>;
 
 /// Turns a stream of replies into a stream of what was parsed from them.
 type Parser<'a, T> =
@@ -50,13 +55,13 @@ type Parser<'a, T> =
 #[must_use = "a batch does nothing until `all`, `try_all` or one of its streams is polled"]
 pub struct Batch<'a, T = Response> {
     client: Client,
-    source: BoxStream<'a, Request>,
+    source: Source<'a>,
     options: BatchOptions,
     parser: Parser<'a, T>,
 }
 
 impl<'a> Batch<'a> {
-    pub(crate) fn new(client: Client, source: BoxStream<'a, Request>) -> Self {
+    pub(crate) fn new(client: Client, source: Source<'a>) -> Self {
         let limits = Limits::new().concurrency(DEFAULT_CONCURRENCY);
         let options = BatchOptions {
             limits,

@@ -11,7 +11,7 @@ use futures_util::stream::{self, Stream, StreamExt};
 
 pub use builder::ClientBuilder;
 
-use crate::batch::Batch;
+use crate::batch::{Batch, Reader};
 use crate::engine::{Engine, JobId, Mailbox};
 use crate::observers::Stats;
 use crate::seams::{BlockingPool, Spawner, Transport};
@@ -81,7 +81,8 @@ impl Client {
     /// A batch of the requests, or URLs, that `requests` yields.
     ///
     /// The iterator is read lazily, by whichever task polls the batch. It may borrow and may be
-    /// endless, but must not block; for a source that waits, use [`batch_stream`](Self::batch_stream).
+    /// endless, but must not block; for a source that waits, use [`batch_stream`](Self::batch_stream)
+    /// or [`batch_blocking`](Self::batch_blocking).
     pub fn batch<'a, I>(&self, requests: I) -> Batch<'a>
     where
         I: IntoIterator<Item: Into<Request>, IntoIter: Send + 'a>,
@@ -94,7 +95,22 @@ impl Client {
         &self,
         requests: impl Stream<Item: Into<Request>> + Send + 'a,
     ) -> Batch<'a> {
-        Batch::new(self.clone(), requests.map(|request| request.into()).boxed())
+        let requests = requests.map(|request| request.into()).boxed();
+        Batch::new(self.clone(), Box::new(|_| requests))
+    }
+
+    /// A batch of the requests, or URLs, from an iterator that blocks: a channel, standard input.
+    ///
+    /// The iterator is read on a thread of its own, at most 512 requests ahead. If the batch stops,
+    /// those get their outcomes too. A read that is blocked just then cannot be interrupted, and
+    /// what it yields is dropped unsent.
+    pub fn batch_blocking<I>(&self, requests: I) -> Batch<'static>
+    where
+        I: IntoIterator<Item: Into<Request>, IntoIter: Send + 'static>,
+    {
+        let requests = requests.into_iter().map(|request| request.into());
+        let open = |batch: &_| Reader::start(requests, Clone::clone(batch)).boxed();
+        Batch::new(self.clone(), Box::new(open))
     }
 
     /// Changes whatever `limits` names for `scope`, from now on. Nothing in flight is cancelled.

@@ -1,0 +1,120 @@
+//! A client for programs that have no async runtime.
+//!
+//! [`Client`] runs the async client on a thread of its own. Everything that client offers is here,
+//! through two words: [`wait`](Wait::wait) in place of `.await`, and [`iterate`](Iterate::iterate)
+//! to make an iterator of a stream.
+//!
+//! ```no_run
+//! use reqflow::blocking::{Client, Iterate, Wait};
+//!
+//! let client = Client::new()?;
+//! let reply = client.send("https://example.com/")?;
+//!
+//! let urls = (1..=100).map(|page| format!("https://example.com/{page}"));
+//! let pages = client.batch(urls.clone()).concurrency(10).try_all().wait()?;
+//!
+//! for outcome in client.batch(urls).stream().iterate() {
+//!     println!("{}: {}", outcome.request.url(), outcome.result.is_ok());
+//! }
+//! # Ok::<(), reqflow::Error>(())
+//! ```
+
+mod runtime;
+mod wait;
+
+use std::ops::Deref;
+use std::thread::{self, ThreadId};
+
+pub use wait::{Iter, Iterate, Wait};
+
+use crate::{Backend, Batch, ClientBuilder, Error, ErrorKind, Request, Response};
+
+/// A client whose calls block. It dereferences to the [async one](crate::Client).
+///
+/// It is cheap to clone, and can be shared between threads. It can be built, called and dropped
+/// inside an async runtime too, though a call holds up the thread that makes it. Its own thread
+/// ends once the last clone and the last of its batches are dropped.
+#[derive(Clone, Debug)]
+pub struct Client {
+    inner: crate::Client,
+    thread: Option<ThreadId>,
+}
+
+impl Client {
+    /// A client with the default backend and settings.
+    pub fn new() -> Result<Self, Error> {
+        Self::with(Backend::new(), |builder| builder)
+    }
+
+    /// A client on `backend`, with the settings that `configure` makes.
+    ///
+    /// It starts its own instance of the runtime that `backend` names; if that names none, of
+    /// tokio if that feature is on, else of smol.
+    ///
+    /// ```
+    /// use reqflow::{Backend, Limits, blocking};
+    ///
+    /// let client = blocking::Client::with(Backend::new(), |builder| {
+    ///     builder.per_host(Limits::new().concurrency(8))
+    /// })?;
+    /// # Ok::<(), reqflow::Error>(())
+    /// ```
+    pub fn with(
+        backend: Backend,
+        configure: impl FnOnce(ClientBuilder) -> ClientBuilder,
+    ) -> Result<Self, Error> {
+        let Some(kind) = backend.runtime_to_own() else {
+            return configure(backend.builder()).build().map(Self::from);
+        };
+        let (backend, lease) = runtime::start(kind, backend)?;
+        let thread = Some(lease.thread());
+        let inner = configure(backend.builder().observe(lease)).build()?;
+        Ok(Self { inner, thread })
+    }
+
+    /// Sends one request, as [the async client does](crate::Client::send), and waits for it.
+    pub fn send(&self, request: impl Into<Request>) -> Result<Response, Error> {
+        if self.thread == Some(thread::current().id()) {
+            let message = "an observer, classifier or transport cannot wait for its own client";
+            return Err(Error::new(ErrorKind::InvalidRequest, message));
+        }
+        self.inner.send(request).wait()
+    }
+
+    /// A batch of the requests, or URLs, that `requests` yields.
+    ///
+    /// The iterator may block, as a channel or standard input does: requests go as they come, and
+    /// outcomes do not wait for more input. See [`batch_blocking`](crate::Client::batch_blocking).
+    pub fn batch<I>(&self, requests: I) -> Batch<'static>
+    where
+        I: IntoIterator<Item: Into<Request>, IntoIter: Send + 'static>,
+    {
+        self.inner.batch_blocking(requests)
+    }
+
+    /// Like [`batch`](Self::batch), for an iterator that borrows. That is read on the thread that
+    /// waits for the batch, so no outcome is seen while it blocks.
+    pub fn batch_borrowed<'a, I>(&self, requests: I) -> Batch<'a>
+    where
+        I: IntoIterator<Item: Into<Request>, IntoIter: Send + 'a>,
+    {
+        self.inner.batch(requests)
+    }
+}
+
+/// Shares an async client, and its limits, with blocking code. Its runtime must keep running on
+/// other threads than those that wait for it.
+impl From<crate::Client> for Client {
+    fn from(inner: crate::Client) -> Self {
+        let thread = None;
+        Self { inner, thread }
+    }
+}
+
+impl Deref for Client {
+    type Target = crate::Client;
+
+    fn deref(&self) -> &crate::Client {
+        &self.inner
+    }
+}
