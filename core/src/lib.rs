@@ -6,6 +6,7 @@
 //!
 //! - [`Request`], [`Response`], [`Outcome`] and [`Error`] are what goes in and comes out.
 //! - [`Client`] sends one request, or a [`Batch`] of any number, within its [`Limits`].
+//! - [`Throttle`] holds any function to the same limits.
 //! - The `testing` feature has a scripted transport and a virtual clock, for unit tests.
 
 // The layers, lowest first. Each uses only those above it.
@@ -20,6 +21,7 @@ mod engine;
 
 mod batch;
 mod client;
+mod throttle;
 
 #[cfg(feature = "testing")]
 pub mod testing;
@@ -32,6 +34,7 @@ pub use http::{self, Method, StatusCode};
 
 pub use batch::{Batch, BatchHandle, FallbackBatch, Outcomes};
 pub use client::{Client, ClientBuilder};
-pub use observers::{Latency, Stats};
+pub use observers::{Latency, RequestLog, RequestLogBuilder, Stats};
 pub use seams::*;
+pub use throttle::{Permit, Throttle};
 pub use values::*;

@@ -15,6 +15,7 @@ use crate::batch::{Batch, Reader};
 use crate::engine::{Engine, JobId, Mailbox};
 use crate::observers::Stats;
 use crate::seams::{BlockingPool, Spawner, Transport};
+use crate::throttle::Throttle;
 use crate::values::{Error, Limits, Request, Response, Scope};
 
 /// Sends requests within its limits, retries them safely, and accounts for every one.
@@ -45,6 +46,7 @@ struct Owner(Arc<Engine>);
 impl Drop for Owner {
     fn drop(&mut self) {
         self.0.close();
+        self.0.close_observers();
     }
 }
 
@@ -128,6 +130,11 @@ impl Client {
     /// A new pool that runs up to `size` blocking functions at once, on the client's runtime.
     pub fn blocking_pool(&self, size: usize) -> BlockingPool {
         BlockingPool::new(self.spawner().clone(), size)
+    }
+
+    /// A new [`Throttle`] on the client's clock. Its limits are its own, apart from the client's.
+    pub fn throttle(&self, limits: Limits) -> Result<Throttle, Error> {
+        Throttle::with_spawner(limits, self.spawner().clone())
     }
 
     /// The runtime that the client runs on: its tasks, threads and clock.

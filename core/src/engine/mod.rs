@@ -96,6 +96,7 @@ impl Engine {
     /// Cancels all of a batch's work, because nobody will read its outcomes.
     pub(crate) fn abandon(self: &Arc<Self>, mailbox: &Mailbox) {
         self.with(|scheduler| scheduler.abandon(mailbox));
+        close_all(&mailbox.options().observers);
     }
 
     /// Cancels a request that was sent on its own.
@@ -138,6 +139,11 @@ impl Engine {
     /// Fails whatever waits, and lets the tasks end. The last client is gone, or the runtime is.
     pub(crate) fn close(self: &Arc<Self>) {
         self.with(Scheduler::close);
+    }
+
+    /// Tells the client's observers that its last clone is gone.
+    pub(crate) fn close_observers(&self) {
+        close_all(&self.settings.observers);
     }
 
     fn with<T>(self: &Arc<Self>, change: impl FnOnce(&mut Scheduler) -> T) -> T {
@@ -193,5 +199,11 @@ impl Engine {
         {
             tell(&**observer);
         }
+    }
+}
+
+fn close_all(observers: &[Arc<dyn Observer>]) {
+    for observer in observers {
+        drop(catch_unwind(AssertUnwindSafe(|| observer.close())));
     }
 }

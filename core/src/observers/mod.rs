@@ -1,8 +1,10 @@
 //! The observers that come with the client.
 
+mod log;
 mod stats;
 mod trace;
 
+pub use log::{RequestLog, RequestLogBuilder};
 pub use stats::{Latency, Stats};
 
 pub(crate) use stats::Counters;

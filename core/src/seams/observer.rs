@@ -17,6 +17,12 @@ pub trait Observer: Send + Sync + 'static {
 
     /// A request has its outcome, which no parser has seen yet.
     fn outcome(&self, _outcome: &Outcome) {}
+
+    /// The client or batch that it watches was dropped, and the process may be about to exit.
+    ///
+    /// Only this method may block, to save what was heard. Attempts that the drop cut off are
+    /// heard of afterwards.
+    fn close(&self) {}
 }
 
 impl<T: Observer + ?Sized> Observer for Arc<T> {
@@ -26,6 +32,10 @@ impl<T: Observer + ?Sized> Observer for Arc<T> {
 
     fn outcome(&self, outcome: &Outcome) {
         (**self).outcome(outcome);
+    }
+
+    fn close(&self) {
+        (**self).close();
     }
 }
 

@@ -1,0 +1,14 @@
+//! The tools beside the client: the request log, `Throttle` and `Bulk`.
+
+mod log;
+mod throttle;
+
+use std::time::Duration;
+
+fn ms(count: u64) -> Duration {
+    Duration::from_millis(count)
+}
+
+fn secs(count: u64) -> Duration {
+    Duration::from_secs(count)
+}
