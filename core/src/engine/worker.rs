@@ -98,7 +98,12 @@ impl Worker {
     fn settle(&mut self, ending: Option<Ending>, now: Instant) -> (Next, Signal, Box<Job>) {
         let Assignment { mut job, ticket } = self.current.take().expect("an attempt was assigned");
         let Some(ending) = ending else {
-            return (Next::Done(Err(Error::stopped())), Signal::Nothing, job);
+            let why = if job.may_start() {
+                Error::shut_down()
+            } else {
+                Error::stopped()
+            };
+            return (Next::Done(Err(why)), Signal::Nothing, job);
         };
         let signal = signal(&ending, &job, self.runner.got_reply());
         self.record(&mut job, &ending, ticket, now);
@@ -198,7 +203,7 @@ fn signal(ending: &Ending, job: &Job, got_reply: bool) -> Signal {
             remedy: Remedy::SlowDown,
         }) => Signal::Refused {
             request: job.id.0,
-            again: job.setbacks.refused_before(),
+            earlier: job.setbacks.refusals(),
             asked: error.retry_after(),
         },
         _ if got_reply => Signal::Answered,

@@ -66,8 +66,8 @@ impl Setbacks {
         Some(wait)
     }
 
-    pub(crate) fn refused_before(&self) -> bool {
-        self.refusals > 0
+    pub(crate) fn refusals(&self) -> u32 {
+        self.refusals
     }
 }
 

@@ -85,8 +85,10 @@ impl Reply {
     /// Adds a header.
     pub fn header(mut self, name: &str, value: &str) -> Self {
         let name: HeaderName = name.parse().expect("a valid header name");
-        self.headers
-            .append(name, value.parse().expect("a valid header value"));
+        self.headers.append(
+            name,
+            value.as_bytes().try_into().expect("a valid header value"),
+        );
         self
     }
 

@@ -29,8 +29,8 @@ pub(crate) enum Signal {
     Refused {
         /// Tells this request from the others.
         request: u64,
-        /// The same request was refused before.
-        again: bool,
+        /// How often the same request was refused before.
+        earlier: u32,
         asked: Option<Duration>,
     },
     /// No reply came, for a reason that may pass.
@@ -84,7 +84,7 @@ impl Health {
         Ticket {
             admitted: now,
             probe,
-            excused: self.outage.send(),
+            excused: self.outage.send(now),
         }
     }
 
@@ -97,23 +97,22 @@ impl Health {
     ) {
         match signal {
             Signal::Answered => {
-                self.outage.answer();
+                self.outage.answer(ticket);
                 self.pushback.accept(ticket.admitted, now);
             }
             Signal::Refused {
                 request,
-                again,
+                earlier,
                 asked,
             } => {
-                self.outage.answer();
-                if self.pushback.blames_host(request, again) {
+                self.outage.answer(ticket);
+                if self.pushback.blames_host(request, earlier) {
                     self.pushback
                         .refuse(ticket.admitted, asked, rules.patience, now);
                 }
             }
-            Signal::Silent(cause) => self.outage.miss(ticket.probe, cause, rules, now),
-            Signal::Nothing if ticket.probe => self.outage.probe_again(now),
-            Signal::Nothing => {}
+            Signal::Silent(cause) => self.outage.miss(ticket, cause, rules, now),
+            Signal::Nothing => self.outage.withdraw(ticket, now),
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::HealthRules;
+use super::{HealthRules, Ticket};
 use crate::policy::Obstacle;
 use crate::values::{Bottleneck, Error, ErrorKind};
 
@@ -12,6 +12,8 @@ const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(4);
 /// How often a host that was given up on gets a chance to return.
 const SECOND_CHANCE: Duration = Duration::from_secs(10);
+/// How long requests wait for that probe. If the host is back, they must not have failed meanwhile.
+const GRACE: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub(super) struct Outage {
@@ -23,23 +25,31 @@ pub(super) struct Outage {
 struct Probing {
     since: Instant,
     failed: u32,
-    /// `None` while a probe is in flight.
-    next: Option<Instant>,
+    probe: Probe,
     /// Set, to how the last probe failed, once the host is given up on.
     given_up: Option<ErrorKind>,
+}
+
+#[derive(Clone, Copy)]
+enum Probe {
+    Due(Instant),
+    Sent(Instant),
 }
 
 impl Outage {
     pub(super) fn obstacle(&self, now: Instant) -> Option<Obstacle> {
         let probing = self.probing.as_ref()?;
-        Some(match (probing.next, probing.given_up) {
-            (Some(next), _) if next <= now => return None,
+        Some(match (probing.probe, probing.given_up) {
+            (Probe::Due(due), _) if due <= now => return None,
+            (Probe::Due(due), None) => Obstacle::Until(due, Bottleneck::HostDown),
+            (Probe::Sent(_), None) => Obstacle::Busy(Bottleneck::HostDown),
+            (Probe::Sent(sent), Some(_)) if now < sent + GRACE => {
+                Obstacle::Until(sent + GRACE, Bottleneck::HostDown)
+            }
             (_, Some(cause)) => Obstacle::Refusal(Error::new(
                 ErrorKind::HostDown,
                 format!("not sent, because the host does not answer (last failure: {cause})"),
             )),
-            (Some(next), None) => Obstacle::Until(next, Bottleneck::HostDown),
-            (None, None) => Obstacle::Busy(Bottleneck::HostDown),
         })
     }
 
@@ -48,38 +58,42 @@ impl Outage {
     }
 
     /// Returns whether this attempt probes a host that is expected back.
-    pub(super) fn send(&mut self) -> bool {
+    pub(super) fn send(&mut self, now: Instant) -> bool {
         let Some(probing) = &mut self.probing else {
             return false;
         };
-        probing.next = None;
+        probing.probe = Probe::Sent(now);
         self.has_answered && probing.given_up.is_none()
     }
 
-    pub(super) fn answer(&mut self) {
-        *self = Self {
-            has_answered: true,
-            misses: 0,
-            probing: None,
-        };
+    /// Only a probe ends an outage: a server that is shutting down still answers what it has.
+    pub(super) fn answer(&mut self, ticket: Ticket) {
+        (self.has_answered, self.misses) = (true, 0);
+        self.probing.take_if(|_| ticket.probe);
     }
 
-    pub(super) fn miss(&mut self, probe: bool, cause: ErrorKind, rules: HealthRules, now: Instant) {
+    pub(super) fn miss(
+        &mut self,
+        ticket: Ticket,
+        cause: ErrorKind,
+        rules: HealthRules,
+        now: Instant,
+    ) {
         let Some(probes) = rules.probes else { return };
         match &mut self.probing {
             None => {
                 self.misses += 1;
                 if self.misses >= MISSES {
-                    let next = Some(now + FIRST_PAUSE);
+                    let probe = Probe::Due(now + FIRST_PAUSE);
                     self.probing = Some(Box::new(Probing {
                         since: now,
                         failed: 0,
-                        next,
+                        probe,
                         given_up: None,
                     }));
                 }
             }
-            Some(probing) if probe => {
+            Some(probing) if ticket.probe => {
                 probing.failed += 1;
                 let give_up = if self.has_answered {
                     now - probing.since >= rules.patience
@@ -87,13 +101,12 @@ impl Outage {
                     probing.failed >= probes
                 };
                 let pause = FIRST_PAUSE.saturating_mul(2_u32.saturating_pow(probing.failed));
-                probing.next = Some(
-                    now + if give_up {
-                        SECOND_CHANCE
-                    } else {
-                        pause.min(LONGEST_PAUSE)
-                    },
-                );
+                let pause = if give_up {
+                    SECOND_CHANCE
+                } else {
+                    pause.min(LONGEST_PAUSE)
+                };
+                probing.probe = Probe::Due(now + pause);
                 probing.given_up = give_up.then_some(cause);
             }
             // It was already in flight when the outage began.
@@ -101,10 +114,10 @@ impl Outage {
         }
     }
 
-    /// The probe ended without showing anything, so the next request takes its place.
-    pub(super) fn probe_again(&mut self, now: Instant) {
-        if let Some(probing) = &mut self.probing {
-            probing.next.get_or_insert(now);
+    /// An attempt ended without showing anything. If it was the probe, the next takes its place.
+    pub(super) fn withdraw(&mut self, ticket: Ticket, now: Instant) {
+        if let Some(probing) = self.probing.as_mut().filter(|_| ticket.probe) {
+            probing.probe = Probe::Due(now);
         }
     }
 }

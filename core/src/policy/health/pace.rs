@@ -1,18 +1,20 @@
 //! Finding the rate that a server accepts, when it does not say.
 //!
 //! At each refusal the server's allowance is used up, so what it accepted between two refusals is
-//! what it allows in that time. The pace drops to that, then rises in rounds by ever larger steps:
-//! it lingers near a limit that holds, and soon finds one that has moved.
+//! what it allows in that time. The pace drops just below that, then rises in rounds by ever larger
+//! steps: it lingers near a limit that holds, and soon finds one that has moved.
 
 use std::time::{Duration, Instant};
 
 /// Requests a second. Patience, not a slower pace, deals with a host that refuses even this.
 const SLOWEST: f64 = 0.1;
-/// A pace that is first guessed from no accepted request at all starts here.
+/// The first guess, in requests a second, if nothing was accepted to guess from.
 const BLIND_GUESS: f64 = 10.0;
-const SMALLEST_STEP: f64 = 0.005;
-const LARGEST_STEP: f64 = 0.6;
-const STEP_GROWTH: f64 = 1.5;
+/// How far below the accepted rate a climb starts.
+const MARGIN: f64 = 0.96;
+const FIRST_STEP: f64 = 0.004;
+const STEP_GROWTH: f64 = 1.4;
+const LARGEST_STEP: f64 = 0.5;
 const SHORTEST_ROUND: Duration = Duration::from_millis(50);
 /// A timer this late is made up for. More would be a burst, which is what drew the refusals.
 const CATCH_UP: Duration = Duration::from_millis(3);
@@ -48,14 +50,26 @@ pub(super) struct Pace {
     /// Requests a second.
     rate: f64,
     due: Instant,
+    /// When a send last had to wait for its turn.
+    last_needed: Instant,
     round: Tally,
     /// The least that a round lasts: the dearer a refusal, the rarer the probes.
     round_length: Duration,
     /// The share by which the next round without a refusal raises the rate.
     step: f64,
-    /// The step that this climb started with, and the rate at which the last one was refused.
-    first_step: f64,
-    refused_at: f64,
+    noise: Noise,
+}
+
+/// Refusals that no slower pace would avoid, from a server that sheds a share of everything.
+/// Cutting for each of them would bring the work to a halt.
+#[derive(Default)]
+struct Noise {
+    /// The rate that the server was last seen to accept.
+    proven: f64,
+    /// How many of the latest cuts came at a pace that the server had just accepted.
+    evidence: u32,
+    /// Refusals that can still be overlooked. Each send adds to it.
+    credit: f64,
 }
 
 impl Pace {
@@ -69,36 +83,38 @@ impl Pace {
         Self {
             rate: rate.max(SLOWEST),
             due: now,
+            last_needed: now,
             round: Tally::new(now),
             round_length: SHORTEST_ROUND,
             step: LARGEST_STEP,
-            first_step: SMALLEST_STEP,
-            refused_at: 0.0,
+            noise: Noise::default(),
         }
     }
 
-    /// The pace after this one was refused, at a cost of `penalty`.
-    pub(super) fn cut(&self, tally: &Tally, penalty: Duration, now: Instant) -> Self {
-        // The tally reads low if it spans a slow climb or a long pause, so it is trusted only so far.
-        let mostly_accepted = tally.accepted() > tally.refused;
-        let floor = if mostly_accepted { 0.75 } else { 0.5 };
-        let rate = tally
-            .accepted_rate(now)
-            .clamp(self.rate * floor, self.rate * 0.97);
-        // Refusals that follow the pace down are not caused by it. Climbing faster stops a
-        // server that refuses a fixed share of everything from bringing the work to a halt.
-        let chased = mostly_accepted && self.rate < self.refused_at * 0.95;
-        let first_step = self.first_step * if chased { 3.0 } else { 0.4 };
-        let first_step = first_step.clamp(SMALLEST_STEP, LARGEST_STEP);
-        Self {
-            rate: rate.max(SLOWEST),
-            due: now,
-            round: Tally::new(now),
-            round_length: penalty.max(SHORTEST_ROUND),
-            step: first_step,
-            first_step,
-            refused_at: self.rate,
-        }
+    /// Slows down after a refusal that cost `penalty`.
+    pub(super) fn cut(&mut self, tally: &Tally, penalty: Duration, now: Instant) {
+        let accepted = tally.accepted_rate(now).min(self.rate);
+        self.noise.weigh(tally, self.rate, accepted);
+        // The tally reads low if it spans a climb or a pause, so it is trusted only so far.
+        let (floor, step) = match self.step {
+            // Far too fast. Halving may overshoot, so the way back is quicker.
+            _ if tally.accepted() <= tally.refused => (0.5, 8.0 * FIRST_STEP),
+            // A careful climb found the limit, so it is near.
+            step if step > 2.0 * FIRST_STEP && step < LARGEST_STEP / 4.0 => (0.9, FIRST_STEP),
+            _ => (0.75, FIRST_STEP),
+        };
+        self.rate = (accepted * MARGIN).max(self.rate * floor).max(SLOWEST);
+        self.round = Tally::new(now);
+        self.round_length = penalty.max(SHORTEST_ROUND);
+        self.step = step;
+        self.last_needed = now;
+    }
+
+    /// Whether a refusal is within the noise, and so no reason to slow down.
+    pub(super) fn overlooks_refusal(&mut self) -> bool {
+        let overlooks = self.noise.credit >= 1.0;
+        self.noise.credit -= f64::from(overlooks);
+        overlooks
     }
 
     pub(super) fn due(&self) -> Instant {
@@ -109,18 +125,19 @@ impl Pace {
         Duration::from_secs_f64(1.0 / self.rate)
     }
 
-    /// Long enough for the climb to have met any limit that is still there.
-    pub(super) fn time_to_probe(&self) -> Duration {
-        self.round_time().saturating_mul(20)
+    pub(super) fn last_needed(&self) -> Instant {
+        self.last_needed
     }
 
     pub(super) fn send(&mut self, now: Instant) {
-        self.due = if now <= self.due + CATCH_UP {
-            self.due
+        if now <= self.due + CATCH_UP {
+            self.last_needed = now;
         } else {
-            now
-        } + self.interval();
+            self.due = now;
+        }
+        self.due += self.interval();
         self.round.sent += 1;
+        self.noise.credit = (self.noise.credit + self.noise.share()).min(10.0);
     }
 
     pub(super) fn accept(&mut self, sent: Instant, now: Instant) {
@@ -135,6 +152,25 @@ impl Pace {
     }
 
     fn round_time(&self) -> Duration {
-        self.round_length.max(2 * self.interval())
+        self.round_length.max(3 * self.interval())
+    }
+}
+
+impl Noise {
+    fn weigh(&mut self, tally: &Tally, pace: f64, accepted_rate: f64) {
+        let telling = tally.sent >= 10;
+        if pace < self.proven && tally.accepted() > 0 {
+            self.evidence = (self.evidence + 1).min(8);
+        } else if telling {
+            self.evidence = self.evidence.saturating_sub(1);
+        }
+        if telling || (self.proven == 0.0 && tally.accepted() > 0) {
+            self.proven = accepted_rate;
+        }
+    }
+
+    /// The share of sends whose refusal is overlooked.
+    fn share(&self) -> f64 {
+        f64::from(self.evidence.saturating_sub(3)) * 0.1
     }
 }

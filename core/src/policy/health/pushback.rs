@@ -8,17 +8,20 @@ use crate::values::{Bottleneck, Error, ErrorKind, later};
 
 /// The first pause, if the server names none. It lets the refusals of a burst come in.
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
-/// How long requests fail unsent, at least, before one may try a host that outlasted patience.
-const SECOND_CHANCE: Duration = Duration::from_secs(10);
-/// Sends older than this say little about what the server accepts now.
+/// How long requests fail unsent before one may try a host that outlasted patience.
+const SECOND_CHANCE: Duration = Duration::from_secs(30);
+/// Refusals with this much quiet between them are not one long refusal.
+const LULL: Duration = Duration::from_secs(15);
+/// What is older than this says little about what the server accepts now.
 const MEMORY: Duration = Duration::from_secs(60);
 
 pub(super) struct Pushback {
     /// The sends since the pace was last set.
     tally: Tally,
     paused_until: Instant,
-    /// The request that the latest reply refused, if it refused one.
+    /// The request that was refused last, and whether any has been accepted since.
     last_refused: Option<u64>,
+    accepting: bool,
     trouble: Option<Box<Trouble>>,
 }
 
@@ -40,6 +43,7 @@ impl Pushback {
             tally: Tally::new(now),
             paused_until: now,
             last_refused: None,
+            accepting: true,
             trouble: None,
         }
     }
@@ -61,14 +65,9 @@ impl Pushback {
     }
 
     pub(super) fn send(&mut self, now: Instant) {
-        let calm_for = now.saturating_duration_since(self.paused_until);
         self.trouble.take_if(|trouble| {
-            calm_for
-                > MEMORY
-                    + trouble
-                        .pace
-                        .as_ref()
-                        .map_or(Duration::ZERO, Pace::time_to_probe)
+            let paced = trouble.pace.as_ref().map(Pace::last_needed);
+            now > self.paused_until.max(paced.unwrap_or(self.paused_until)) + MEMORY
         });
         match &mut self.trouble {
             None if now - self.tally.since > MEMORY => self.tally = Tally::new(now),
@@ -76,10 +75,10 @@ impl Pushback {
             Some(trouble) => {
                 if let Some(penalty) = trouble.penalty.take() {
                     let tally = std::mem::replace(&mut self.tally, Tally::new(now));
-                    trouble.pace = Some(match &trouble.pace {
+                    match &mut trouble.pace {
                         Some(pace) => pace.cut(&tally, penalty, now),
-                        None => Pace::first(&tally, now),
-                    });
+                        None => trouble.pace = Some(Pace::first(&tally, now)),
+                    }
                 }
                 trouble.pace.iter_mut().for_each(|pace| pace.send(now));
             }
@@ -88,7 +87,7 @@ impl Pushback {
     }
 
     pub(super) fn accept(&mut self, sent: Instant, now: Instant) {
-        self.last_refused = None;
+        self.accepting = true;
         let Some(trouble) = &mut self.trouble else {
             return;
         };
@@ -101,11 +100,12 @@ impl Pushback {
         }
     }
 
-    /// Notes a refusal, and tells whether it speaks for the host. One request that is refused
-    /// again and again while no other is has a problem of its own.
-    pub(super) fn blames_host(&mut self, request: u64, again: bool) -> bool {
-        let previous = self.last_refused.replace(request);
-        !again || previous.is_some_and(|previous| previous != request)
+    /// Notes a refusal, and tells whether it speaks for the host. A request has a problem of its
+    /// own if it alone is refused again, or is refused again and again while others are accepted.
+    pub(super) fn blames_host(&mut self, request: u64, earlier_refusals: u32) -> bool {
+        let alone = self.last_refused.replace(request) == Some(request);
+        let singled_out = std::mem::take(&mut self.accepting) && earlier_refusals >= 3;
+        !alone && !singled_out
     }
 
     pub(super) fn refuse(
@@ -123,6 +123,9 @@ impl Pushback {
                 given_up: None,
             })
         });
+        trouble
+            .refusing_since
+            .take_if(|_| sent > self.paused_until + LULL);
         // One reply alone, whatever it asks, is too little to fail every other request on.
         if let Some(since) = trouble.refusing_since
             && (now - since).saturating_add(asked.unwrap_or_default()) > patience
@@ -138,7 +141,11 @@ impl Pushback {
             trouble.given_up = Some(error.with_retry_after(asked));
             self.paused_until = later(
                 now,
-                asked.unwrap_or_default().min(patience).max(SECOND_CHANCE),
+                asked
+                    .unwrap_or_default()
+                    .max(SECOND_CHANCE)
+                    .min(patience)
+                    .max(FIRST_PAUSE),
             );
             return;
         }
@@ -149,9 +156,13 @@ impl Pushback {
         // A refusal of what was sent at an earlier pace has been acted on already.
         if sent >= self.tally.since {
             self.tally.refused += 1;
-            if trouble.penalty.is_none() {
+            if trouble.penalty.is_none()
+                && !trouble.pace.as_mut().is_some_and(Pace::overlooks_refusal)
+            {
                 trouble.penalty = Some(asked.max(now - sent));
-                pause = pause.max(trouble.pace.as_ref().map_or(FIRST_PAUSE, Pace::interval));
+                pause = pause
+                    .max(trouble.pace.as_ref().map_or(FIRST_PAUSE, Pace::interval))
+                    .max(now - sent);
             }
         }
         self.paused_until = self.paused_until.max(later(now, pause));

@@ -1,0 +1,127 @@
+//! Memory that does not grow with the input, and bounds that cannot deadlock.
+
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+use futures_util::future::select;
+
+use crate::support::*;
+
+/// How many requests a batch takes from an endless source while none of them is answered.
+fn read_ahead(builder: impl FnOnce(ClientBuilder) -> ClientBuilder, request: Request) -> usize {
+    let (sim, taken) = (Sim::new(), AtomicUsize::new(0));
+    let client = builder(sim.builder(&serving([Reply::hang()])))
+        .build()
+        .unwrap();
+    let endless = std::iter::repeat(request).inspect(|_| _ = taken.fetch_add(1, SeqCst));
+    let mut outcomes = client.batch(endless).concurrency(10).stream();
+    sim.run(select(outcomes.next(), sim.sleep(secs(1))));
+    taken.load(SeqCst)
+}
+
+#[test]
+fn with_every_slot_busy_a_batch_keeps_one_request_ready_for_each() {
+    assert_eq!(read_ahead(|builder| builder, API.into()), 20);
+    assert_eq!(
+        read_ahead(
+            |builder| builder.limits(Limits::new().concurrency(3)),
+            API.into()
+        ),
+        6
+    );
+}
+
+#[test]
+fn with_slots_idle_a_batch_reads_ahead_up_to_a_count_or_a_size() {
+    let one_at_a_time = |builder: ClientBuilder| builder.per_host(Limits::new().concurrency(1));
+
+    assert_eq!(read_ahead(one_at_a_time, API.into()), 1 + 32_768);
+    assert_eq!(
+        read_ahead(one_at_a_time, Request::post(API).body(vec![0; 1 << 20])),
+        1 + 16
+    );
+}
+
+#[test]
+fn requests_go_on_while_the_consumer_is_busy_until_unread_outcomes_fill_their_budget() {
+    let (sim, mock) = (
+        Sim::new(),
+        serving([Reply::ok(vec![0; 1 << 20]).delay(ms(10))]),
+    );
+    let client = sim
+        .builder(&mock)
+        .per_host(Limits::new().concurrency(1))
+        .build()
+        .unwrap();
+    let mut outcomes = client.batch(urls(API, 500)).stream();
+
+    sim.run(outcomes.next());
+    sim.run(sim.sleep(secs(3600)));
+
+    assert_eq!(mock.sent().len(), 1 + 64);
+    assert_eq!(client.stats().bottleneck, Some(Bottleneck::Consumer));
+    assert_eq!(sim.run(outcomes.count()), 499);
+}
+
+#[test]
+fn an_ordered_stream_goes_on_behind_a_slow_request_and_does_not_deadlock_at_the_bound() {
+    let slow = [
+        Reply::status(500).delay(secs(30)),
+        Reply::redirect(302, API),
+        Reply::ok(""),
+    ];
+    let mock = serving([Reply::ok(vec![0; 1 << 20]).delay(ms(10))]).on("https://slow.test/", slow);
+    let sim = Sim::new();
+    let input = urls("https://slow.test/", 1).chain(urls(API, 500));
+    let mut outcomes = sim
+        .client(&mock)
+        .batch(input)
+        .concurrency(2)
+        .stream_ordered();
+
+    sim.run(select(outcomes.next(), sim.sleep(secs(29))));
+    assert_eq!(mock.sent().len(), 1 + 64);
+
+    let rest: Vec<_> = sim.run(
+        outcomes
+            .map(|outcome| (outcome.index, kind(&outcome)))
+            .collect(),
+    );
+    assert_eq!(
+        rest,
+        (0..501).map(|index| (index, None)).collect::<Vec<_>>()
+    );
+}
+
+/// Claims a 60 MiB body, and takes a second over each of its two tiny chunks.
+struct Large;
+
+#[async_trait]
+impl Transport for Large {
+    async fn send(
+        &self,
+        _: http::Request<Bytes>,
+        exchange: &Exchange,
+    ) -> Result<http::Response<Body>, TransportError> {
+        let clock = exchange.spawner().clone();
+        let pauses = futures_util::stream::iter(0..2)
+            .then(move |_| clock.sleep_until(clock.now() + secs(1)));
+        let body = Body::streaming(pauses.map(|()| Ok(Bytes::from("x"))));
+        Ok(http::Response::builder()
+            .header("content-length", 60 << 20)
+            .body(body)
+            .unwrap())
+    }
+}
+
+#[test]
+fn large_bodies_take_turns_within_their_budget_and_the_wait_is_not_a_timeout() {
+    let sim = Sim::new();
+    let client = Client::builder(Large, sim.clone())
+        .timeout(ms(2500))
+        .retry(Retry::times(0));
+
+    let outcomes = sim.run(client.build().unwrap().batch(urls(API, 40)).all());
+
+    assert_eq!(successes(&outcomes), 40);
+    assert_eq!(sim.elapsed(), secs(1 + 40 / 8), "8 of them fit in 512 MiB");
+}

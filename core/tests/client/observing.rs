@@ -1,0 +1,132 @@
+//! Observers and stats.
+
+use std::sync::{Arc, Mutex};
+
+use crate::support::*;
+
+#[derive(Default)]
+struct Diary(Mutex<Vec<String>>);
+
+impl Observer for Diary {
+    fn attempt(&self, attempt: &Attempt<'_>) {
+        let Attempt {
+            number,
+            method,
+            url,
+            ..
+        } = attempt;
+        let status = attempt.status.map(|status| status.as_u16());
+        self.0
+            .lock()
+            .unwrap()
+            .push(format!("{number} {method} {url} {status:?}"));
+    }
+
+    fn outcome(&self, outcome: &Outcome) {
+        self.0
+            .lock()
+            .unwrap()
+            .push(format!("done after {}", outcome.attempts));
+        panic!("which must not matter");
+    }
+}
+
+#[test]
+fn an_observer_hears_of_each_hop_and_then_of_the_outcome() {
+    let mock = serving([
+        Reply::error(ErrorKind::Connect),
+        Reply::redirect(303, "/next"),
+        Reply::ok(""),
+    ]);
+    let (sim, diary) = (Sim::new(), Arc::new(Diary::default()));
+    let client = sim.client(&mock);
+
+    sim.run(
+        client
+            .batch([Request::post(API)])
+            .observe(diary.clone())
+            .try_all(),
+    )
+    .unwrap();
+    sim.run(client.send("https://api.test/not-in-the-batch"))
+        .unwrap();
+
+    let expected = [
+        "1 POST https://api.test/ None",
+        "2 POST https://api.test/ Some(303)",
+        "2 GET https://api.test/next Some(200)",
+        "done after 2",
+    ];
+    assert_eq!(*diary.0.lock().unwrap(), expected);
+}
+
+#[test]
+fn stats_count_attempts_outcomes_bytes_and_times() {
+    let mock = serving([
+        Reply::status(429),
+        Reply::status(404),
+        Reply::ok("12345").delay(ms(100)),
+    ]);
+    let sim = Sim::new();
+    let client = sim.client(&mock);
+
+    sim.run(client.batch(vec![Request::post(API).body("ab"); 3]).all());
+
+    let stats = client.stats();
+    assert_eq!(
+        (stats.succeeded, stats.failed, stats.attempts, stats.retries),
+        (2, 1, 4, 1)
+    );
+    assert_eq!(
+        (
+            stats.statuses[&StatusCode::OK],
+            stats.errors[&ErrorKind::Status]
+        ),
+        (2, 1)
+    );
+    assert_eq!(
+        (
+            stats.bytes_sent,
+            stats.bytes_received,
+            stats.throttled_share()
+        ),
+        (8, 10, 0.25)
+    );
+    assert!(stats.reply_time.percentile(99.0).abs_diff(ms(100)) <= ms(1));
+    assert_eq!(stats.reply_time.count_between(ms(50), ms(150)), 2);
+}
+
+#[test]
+fn stats_name_the_limit_that_held_the_work_back() {
+    let (two, slow) = (
+        Limits::new().concurrency(2),
+        Limits::new().rate(Rate::per_second(5)),
+    );
+    let cases = [
+        (
+            Scope::Client,
+            two.clone(),
+            Bottleneck::Concurrency(Level::Client),
+        ),
+        (Scope::EachHost, two, Bottleneck::Concurrency(Level::Host)),
+        (Scope::Client, slow.clone(), Bottleneck::Rate(Level::Client)),
+        (Scope::EachHost, slow, Bottleneck::Rate(Level::Host)),
+        (
+            Scope::EachHost,
+            Limits::new(),
+            Bottleneck::Concurrency(Level::Batch),
+        ),
+    ];
+    for (scope, limits, expected) in cases {
+        let sim = Sim::new();
+        let client = sim
+            .builder(&serving([ok_after(ms(100))]))
+            .scope(scope, limits)
+            .build()
+            .unwrap();
+
+        sim.run(client.batch(urls(API, 300)).all());
+
+        assert_eq!(client.stats().main_bottleneck(), Some(expected));
+    }
+}
