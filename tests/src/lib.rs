@@ -30,10 +30,16 @@ mod http2;
 mod proxy;
 mod record;
 mod reply;
+#[cfg(feature = "pairs")]
+mod rig;
 mod server;
 mod tls;
+mod usage;
 
 pub use record::Received;
 pub use reply::{Fault, Gate, Reply};
+#[cfg(feature = "pairs")]
+pub use rig::{Pair, Rig};
 pub use server::{Server, ServerBuilder, wait_until};
 pub use tls::{Certificate, authority_pem, client_identity_pem};
+pub use usage::Usage;

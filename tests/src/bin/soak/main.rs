@@ -1,0 +1,124 @@
+//! Sends millions of requests to failing servers, on every pair, and checks that nothing was lost,
+//! doubled or leaked. It takes the number of requests as its argument, and runs on Linux.
+
+mod chaos;
+mod ledger;
+mod traffic;
+
+use std::alloc::System;
+use std::sync::Arc;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use cap::Cap;
+use reqflow::{Proxy, Retry, TransportConfig};
+use reqflow_tests::{Pair, Rig, Usage, authority_pem, wait_until};
+
+use crate::chaos::Chaos;
+use crate::ledger::Ledger;
+
+/// Counts Rust's heap exactly. Only resident memory, which is noisier, also shows libcurl's.
+#[global_allocator]
+static HEAP: Cap<System> = Cap::new(System, usize::MAX);
+
+const MIB: f64 = (1 << 20) as f64;
+/// What may stay on the heap once a pair is gone: the runtimes' global tables never shrink.
+const HEAP_SLACK: usize = 1 << 20;
+/// How far resident memory may rise after the first fifth of a pair's requests.
+const MEMORY_SLACK: usize = 24 << 20;
+
+fn main() -> Result<()> {
+    let requests = std::env::args().nth(1).map(|count| count.parse::<usize>());
+    let requests = requests.transpose().context("usage: soak [REQUESTS]")?;
+    let share = requests.unwrap_or(5_000_000).div_ceil(4);
+    ensure!(share >= 5000, "a soak needs at least 20000 requests");
+    let pairs = [
+        Pair::hyper_tokio_threads(),
+        Pair::hyper_smol(),
+        Pair::isahc_tokio(),
+        Pair::isahc_smol(),
+    ];
+
+    // Some threads, files and tables are made once for each process, on first use.
+    for pair in pairs {
+        soak(pair, 500)?;
+    }
+    // Idle blocking threads leave after half a second.
+    thread::sleep(Duration::from_secs(2));
+    let (before, heap_before) = (Usage::now(), HEAP.allocated());
+    println!("before: {}", holdings());
+
+    for pair in pairs {
+        println!("{:?} on {:?}", pair.transport, pair.runtime);
+        println!("{}", soak(pair, share)?);
+        wait_until("the files are closed", || {
+            Usage::now().files <= before.files
+        });
+        wait_until("the threads end", || Usage::now().threads <= before.threads);
+        println!("  after: {}", holdings());
+        ensure!(
+            HEAP.allocated() <= heap_before + HEAP_SLACK,
+            "the heap did not come back"
+        );
+    }
+    println!("passed");
+    Ok(())
+}
+
+/// Runs `requests` through one client, drops it, and reports what happened.
+fn soak(pair: Pair, requests: usize) -> Result<String> {
+    let ledger = Arc::new(Ledger::new(requests));
+    let mut chaos = Chaos::start(&ledger);
+    let urls = chaos.urls();
+    let rig = Rig::start(pair);
+    let mut config = TransportConfig::default();
+    config.extra_roots.push(authority_pem().into());
+    config.proxy = Proxy::None;
+    let client = rig
+        .backend()
+        .config(config)
+        .builder()
+        .timeout(Duration::from_secs(1))
+        .retry(Retry::default().backoff(Duration::from_millis(20), Duration::from_secs(1)))
+        .observe(ledger.clone())
+        .build()?;
+
+    let started = Instant::now();
+    let mut memory = Vec::new();
+    for fifth in 1..=5 {
+        chaos.while_restarting(|| traffic::run(&client, &urls, &ledger, requests * fifth / 5))?;
+        memory.push(Usage::now().memory);
+    }
+    let seconds = started.elapsed().as_secs_f64();
+
+    wait_until("the client is idle", || {
+        let stats = client.stats();
+        stats.in_flight == 0 && stats.waiting == 0
+    });
+    let stats = client.stats();
+    drop(client);
+    wait_until("the client's tasks end", || rig.tasks() == 0);
+    wait_until("its connections close", || chaos.open_connections() == 0);
+    ledger.audit()?;
+    let (early, late) = (memory[0], memory[4]);
+    ensure!(late <= early + MEMORY_SLACK, "memory grew: {memory:?}");
+
+    let memory: Vec<_> = memory.iter().map(|bytes| bytes >> 20).collect();
+    Ok(format!(
+        "  {requests} requests in {seconds:.0} s: {} succeeded, {} attempts, errors {:?}\n  \
+         faults: {chaos}\n  resident MiB after each fifth: {memory:?}",
+        stats.succeeded, stats.attempts, stats.errors,
+    ))
+}
+
+fn holdings() -> String {
+    let usage = Usage::now();
+    format!(
+        "{:.2} MiB of heap, {:.0} MiB resident, {} files, {} threads",
+        HEAP.allocated() as f64 / MIB,
+        usage.memory as f64 / MIB,
+        usage.files,
+        usage.threads,
+    )
+}

@@ -1,0 +1,162 @@
+//! Replies that bend HTTP's rules, and replies that break them.
+
+use reqflow::{ErrorKind, Request};
+use reqflow_tests::{Certificate, Fault, Received, Reply, Server};
+
+use crate::harness::{Case, Sending, each_protocol};
+
+on_every_pair!(
+    a_status_that_is_no_success_comes_with_its_reply,
+    hundreds_of_headers_and_very_long_ones_are_accepted,
+    repeated_and_non_ascii_headers_arrive_exactly,
+    sloppy_replies_are_accepted,
+    a_folded_header_is_one_value,
+    tls_may_close_without_notice_after_a_whole_body,
+    replies_that_cannot_be_trusted_are_protocol_errors,
+    bytes_after_a_reply_are_not_taken_for_the_next,
+);
+
+/// Sends a request's body back as the whole reply, head included, and hangs up.
+fn verbatim(request: &Received) -> Reply {
+    Reply::raw(request.body.clone()).then(Fault::HangUp)
+}
+
+fn answered_by(server: &Server, reply: &'static str) -> Request {
+    Request::put(server.url("/")).body(reply)
+}
+
+async fn a_status_that_is_no_success_comes_with_its_reply(case: Case) {
+    let client = case.client();
+    for server in each_protocol(|request| {
+        let reply = Reply::status(request.path()[1..].parse().unwrap()).body("why");
+        reply.header("www-authenticate", "Basic realm=\"r\"")
+    }) {
+        for (status, hits) in [(401, 1), (404, 1), (417, 1), (502, 4), (999, 1)] {
+            let path = format!("/{status}");
+
+            let error = client.failure(server.url(&path)).await;
+
+            assert_eq!(
+                (error.kind(), server.hits(&path)),
+                (ErrorKind::Status, hits),
+                "{error:?}"
+            );
+            let reply = error.response().unwrap();
+            assert_eq!(
+                (reply.status().as_u16(), &reply.body()[..]),
+                (status, &b"why"[..])
+            );
+        }
+    }
+}
+
+async fn hundreds_of_headers_and_very_long_ones_are_accepted(case: Case) {
+    let client = case.client();
+    for server in each_protocol(|request| match request.path() {
+        "/many" => (0..500).fold(Reply::ok("ok"), |reply, n| {
+            reply.header(&format!("x-{n}"), "v")
+        }),
+        _ => Reply::ok("ok").header("x-long", "v".repeat(60_000)),
+    }) {
+        let many = client.success(server.url("/many")).await;
+        let long = client.success(server.url("/long")).await;
+
+        assert!((0..500).all(|n| many.headers().contains_key(format!("x-{n}"))));
+        assert_eq!(long.headers()["x-long"].len(), 60_000);
+    }
+}
+
+async fn repeated_and_non_ascii_headers_arrive_exactly(case: Case) {
+    const VALUES: [&[u8]; 4] = [b"a=1", b"caf\xe9", "日本".as_bytes(), b""];
+    let client = case.client();
+    let add = |reply: Reply, value| reply.header("x-value", value);
+    for server in each_protocol(move |_| VALUES.into_iter().fold(Reply::ok("ok"), add)) {
+        let reply = client.success(server.url("/")).await;
+
+        assert_eq!(Vec::from_iter(reply.headers().get_all("x-value")), VALUES);
+    }
+}
+
+async fn sloppy_replies_are_accepted(case: Case) {
+    let (client, server) = (case.client_without_retries(), Server::start(verbatim));
+    let mut refused = Vec::new();
+    for reply in [
+        "HTTP/1.1 200 OK\nContent-Length: 2\n\nok",
+        "HTTP/1.1 200\r\nContent-Length: 2\r\n\r\nok",
+        "HTTP/1.1  200  OK\r\nContent-Length: 2\r\n\r\nok",
+        "HTTP/1.1 200 Très bien\r\nContent-Length: 2\r\n\r\nok",
+        "HTTP/1.0 200 OK\r\n\r\nok",
+        "HTTP/1.1 200 OK\r\nX-Space : v\r\nContent-Length:2  \r\n\r\nok",
+        "HTTP/1.1 200 OK\r\nBad Name: v\r\nContent-Length: 2\r\n\r\nok",
+        "HTTP/1.1 200 OK\r\nX-Control: a\x01b\r\nContent-Length: 2\r\n\r\nok",
+        "HTTP/1.1 200 OK\r\nContent-Length: 2\r\nContent-Length: 2\r\n\r\nok",
+        "HTTP/1.1 200 OK\r\nContent-Length: 2, 2\r\n\r\nok",
+        "HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok",
+        "HTTP/1.1 103 Early Hints\r\nContent-Encoding: br\r\n\r\nHTTP/1.1 200 OK\r\n\r\nok",
+        "HTTP/1.1 200 OK\r\nTransfer-Encoding: Chunked\r\n\r\n02;x=y\r\nok\r\n0\r\nX-T: v\r\n\r\n",
+        "HTTP/1.1 200 OK\r\nContent-Length: 9\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nok\r\n0\r\n\r\n",
+    ] {
+        // Each gets a connection of its own, so that none can race the last one's hang-up.
+        server.break_connections(Fault::HangUp);
+        match client.send(answered_by(&server, reply)).await {
+            Ok(accepted) if accepted.body() == "ok" => {}
+            other => refused.push((reply, other)),
+        }
+    }
+    assert!(refused.is_empty(), "{refused:#?}");
+}
+
+async fn a_folded_header_is_one_value(case: Case) {
+    let server = Server::start(verbatim);
+    let folded = "HTTP/1.1 200 OK\r\nX-Folded: a\r\n b\r\nContent-Length: 0\r\n\r\n";
+
+    let reply = case.client().success(answered_by(&server, folded)).await;
+
+    assert_eq!(reply.headers()["x-folded"], "a b");
+}
+
+async fn tls_may_close_without_notice_after_a_whole_body(case: Case) {
+    let client = case.client_without_retries();
+    for reply in [
+        "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok",
+        "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nok\r\n0\r\n\r\n",
+        "HTTP/1.1 200 OK\r\nConnection: close\r\n\r\nok",
+    ] {
+        let server = Server::builder().tls(Certificate::Good).start(verbatim);
+
+        let result = client.send(answered_by(&server, reply)).await;
+
+        assert_eq!(result.expect(reply).body(), "ok");
+    }
+}
+
+async fn replies_that_cannot_be_trusted_are_protocol_errors(case: Case) {
+    let (client, server) = (case.client(), Server::start(verbatim));
+    let mut missed = Vec::new();
+    for reply in [
+        "HTTP/1.1 200 OK\r\nContent-Length: 2\r\nContent-Length: 4\r\n\r\nokay",
+        "HTTP/1.1 200 OK\r\nContent-Length: 4\r\nContent-Length: 2\r\n\r\nokay",
+        "HTTP/1.1 200 OK\r\nContent-Length: 2, 4\r\n\r\nokay",
+        "HTTP/1.1 200 OK\r\nContent-Length: -2\r\n\r\nok",
+        "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\nzz\r\nok\r\n0\r\n\r\n",
+        "SSH-2.0-OpenSSH\r\n\r\n",
+    ] {
+        let outcome = client.outcome(answered_by(&server, reply)).await;
+        match &outcome.result {
+            Err(error) if error.kind() == ErrorKind::Protocol && outcome.attempts == 1 => {}
+            _ => missed.push((reply, outcome.attempts, outcome.result)),
+        }
+    }
+    assert!(missed.is_empty(), "{missed:#?}");
+}
+
+async fn bytes_after_a_reply_are_not_taken_for_the_next(case: Case) {
+    let client = case.client();
+    let server = Server::start(|request| match request.path() {
+        "/twice" => Reply::raw("HTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\nfirst".repeat(2)),
+        _ => Reply::ok("second"),
+    });
+
+    assert_eq!(client.success(server.url("/twice")).await.body(), "first");
+    assert_eq!(client.success(server.url("/")).await.body(), "second");
+}

@@ -1,0 +1,112 @@
+//! Certificates: the server's, which are verified, and the client's.
+
+use reqflow::{ErrorKind, Identity, Request};
+use reqflow_tests::{Certificate, Server, client_identity_pem};
+
+use crate::harness::{Case, Sending, ok};
+
+on_every_pair!(
+    a_bad_certificate_is_named_and_not_retried,
+    an_authority_is_trusted_only_when_it_is_given,
+    insecure_accepts_any_certificate,
+    a_client_certificate_is_shown_when_it_is_given,
+    a_server_that_speaks_no_tls_is_a_tls_error,
+    pem_that_holds_no_certificate_is_refused_at_once,
+);
+
+/// Each bad certificate, with the words of which its error must hold one.
+const BAD: [(Certificate, &[&str]); 3] = [
+    (Certificate::Expired, &["expired"]),
+    (Certificate::SelfSigned, &["self-signed", "issuer"]),
+    (Certificate::OtherName, &["name"]),
+];
+
+async fn a_bad_certificate_is_named_and_not_retried(case: Case) {
+    let client = case.client();
+    for (certificate, words) in BAD {
+        let server = Server::builder().tls(certificate).start(ok);
+        let url = format!("https://localhost:{}/", server.address().port());
+
+        let outcome = client.outcome(url).await;
+
+        let error = outcome.result.unwrap_err();
+        let message = format!("{error:#}").to_lowercase();
+        assert!(words.iter().any(|word| message.contains(word)), "{message}");
+        assert_eq!(
+            (error.kind(), error.may_have_run()),
+            (ErrorKind::Tls, false)
+        );
+        assert_eq!(
+            (outcome.attempts, server.connections(), server.hits("/")),
+            (1, 1, 0)
+        );
+    }
+}
+
+async fn an_authority_is_trusted_only_when_it_is_given(case: Case) {
+    let server = Server::builder().tls(Certificate::Good).start(ok);
+    let untrusting = case.client_with(|config| config.extra_roots.clear());
+
+    case.client().success(server.url("/")).await;
+    let error = untrusting.failure(server.url("/")).await;
+
+    assert_eq!((error.kind(), server.hits("/")), (ErrorKind::Tls, 1));
+}
+
+async fn insecure_accepts_any_certificate(case: Case) {
+    let client = case.client_with(|config| config.insecure = true);
+    for (certificate, _) in BAD {
+        let server = Server::builder().tls(certificate).start(ok);
+
+        assert_eq!(client.success(server.url("/")).await.body(), "ok");
+    }
+}
+
+async fn a_client_certificate_is_shown_when_it_is_given(case: Case) {
+    let (certificate, key) = client_identity_pem();
+    let (certificate, key) = (certificate.into(), key.into());
+    let known = case.client_with(|config| config.identity = Some(Identity { certificate, key }));
+    let stranger = case.client();
+    for builder in [Server::builder(), Server::builder().http2()] {
+        let server = builder.require_client_certificate().start(ok);
+
+        known.success(server.url("/")).await;
+        let refused = stranger.outcome(server.url("/")).await;
+
+        let error = refused.result.unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Tls, "{error:?}");
+        assert_eq!((refused.attempts, server.hits("/")), (1, 1));
+    }
+}
+
+async fn a_server_that_speaks_no_tls_is_a_tls_error(case: Case) {
+    use std::io::{Read, Write};
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("https://{}/", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        let (mut socket, _) = listener.accept()?;
+        socket.write_all(b"HTTP/1.1 400 Bad Request\r\n\r\n")?;
+        socket.read_to_end(&mut Vec::new())
+    });
+
+    let error = case.client().failure(Request::post(url)).await;
+
+    assert_eq!(
+        (error.kind(), error.may_have_run()),
+        (ErrorKind::Tls, false)
+    );
+}
+
+async fn pem_that_holds_no_certificate_is_refused_at_once(case: Case) {
+    let (certificate, key) = (b"not PEM".to_vec(), b"not PEM".to_vec());
+    let roots = case.builder_with(|config| config.extra_roots = vec![certificate.clone()]);
+    let identity =
+        case.builder_with(|config| config.identity = Some(Identity { certificate, key }));
+
+    for builder in [roots, identity] {
+        assert_eq!(
+            builder.build().unwrap_err().kind(),
+            ErrorKind::InvalidRequest
+        );
+    }
+}
