@@ -24,7 +24,7 @@ pub enum Certificate {
 }
 
 static AUTHORITY: LazyLock<CertifiedIssuer<'static, KeyPair>> = LazyLock::new(|| {
-    let mut params = params(&["reqflow-test-authority"]);
+    let mut params = params(&["authority"]);
     params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     CertifiedIssuer::self_signed(params, new_key()).expect("the authority signs itself")
 });
@@ -86,7 +86,9 @@ fn issue(kind: Certificate, key: &KeyPair) -> rcgen::Certificate {
 fn params(names: &[&str]) -> CertificateParams {
     let owned: Vec<_> = names.iter().map(ToString::to_string).collect();
     let mut params = CertificateParams::new(owned).expect("the names are ASCII");
-    params.distinguished_name.push(DnType::CommonName, names[0]);
+    // Not plain `localhost`: systems trust roots of that name, which would pass for the issuer.
+    let subject = format!("reqflow test {}", names[0]);
+    params.distinguished_name.push(DnType::CommonName, subject);
     params
 }
 

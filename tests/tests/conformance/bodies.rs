@@ -4,10 +4,11 @@ use std::iter;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
-use reqflow::{Bytes, ErrorKind, Request};
+use reqflow::http::Version;
+use reqflow::{Bytes, ErrorKind, Request, Verdict};
 use reqflow_tests::{Fault, Received, Reply, Server};
 
-use crate::harness::{BRIEF, Case, Sending, each_protocol, until};
+use crate::harness::{BRIEF, Case, Sending, each_protocol, last, until};
 
 on_every_pair!(
     a_large_body_arrives_whole,
@@ -155,8 +156,7 @@ async fn a_trickling_body_times_out(case: Case) {
 
 async fn a_reply_that_has_no_body_succeeds_whatever_its_headers_say(case: Case) {
     let builder = case.builder().max_body(100);
-    let builder =
-        builder.classify(|reply| (reply.status() == 304).then_some(reqflow::Verdict::Accept));
+    let builder = builder.classify(|reply| (reply.status() == 304).then_some(Verdict::Accept));
     let client = builder.build().unwrap();
     for header in [("content-length", "5000"), ("content-encoding", "gzip")] {
         for server in each_protocol(move |request| {
@@ -169,6 +169,16 @@ async fn a_reply_that_has_no_body_succeeds_whatever_its_headers_say(case: Case) 
             ] {
                 let outcome = client.outcome(request).await;
 
+                // libcurl's HTTP/2 library takes a 204 with a length for a malformed reply.
+                let is_http2 = last(&server).version == Version::HTTP_2;
+                if case.is_libcurl()
+                    && is_http2
+                    && last(&server).target == "/204"
+                    && header.1 == "5000"
+                {
+                    assert!(outcome.result.is_err());
+                    continue;
+                }
                 let is_empty = outcome
                     .result
                     .as_ref()

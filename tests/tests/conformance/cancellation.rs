@@ -3,10 +3,10 @@
 use std::pin::pin;
 
 use reqflow::{ErrorKind, Limits, Request};
-use reqflow_tests::{Fault, Received, Reply, Rig, Server};
+use reqflow_tests::{Fault, Gate, Received, Reply, Rig, Server};
 use smol::stream::StreamExt;
 
-use crate::harness::{Case, Sending, config, drive_until, each_protocol, ok, until};
+use crate::harness::{BRIEF, Case, Sending, config, drive_until, each_protocol, ok, until};
 
 on_every_pair!(
     a_dropped_batch_stops_its_transfers_and_frees_its_slots,
@@ -64,7 +64,7 @@ async fn a_dropped_send_stops_its_transfer(case: Case) {
 }
 
 async fn stopping_cancels_gets_and_lets_posts_finish(case: Case) {
-    let (client, gate) = (case.client(), reqflow_tests::Gate::new());
+    let (client, gate) = (case.client(), Gate::new());
     let held = gate.clone();
     let server = Server::start(move |request| ok(request).after(&held));
     let requests = [
@@ -91,7 +91,7 @@ async fn a_post_cancelled_while_it_waits_for_a_socket_is_never_sent(case: Case) 
         server.in_flight() == 1
     })
     .await;
-    let post = Request::post(server.url("/?post")).deadline(crate::harness::BRIEF);
+    let post = Request::post(server.url("/?post")).deadline(BRIEF);
 
     let error = client.failure(post).await;
     drop(blocker);

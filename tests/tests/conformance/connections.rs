@@ -71,16 +71,19 @@ async fn a_post_that_was_read_and_not_answered_is_never_sent_again(case: Case) {
                 Request::post(url("empty")),
                 Request::get(url("sms")).idempotent(false),
             ] {
+                let mut warm = None;
                 if reused {
                     client.success(server.url("/warm")).await;
+                    warm = Some(last(&server).connection);
                 }
-                let opened = server.connections();
 
                 let error = client.failure(request).await;
 
-                let target = last(&server).target;
+                let Received {
+                    target, connection, ..
+                } = last(&server);
                 assert_eq!(server.hits(&target), 1, "{target}");
-                assert_eq!(server.connections() == opened, reused, "{target}");
+                assert_eq!(warm == Some(connection), reused, "{target}");
                 assert_eq!(error.kind(), ErrorKind::Connection, "{target}: {error:?}");
                 assert!(error.may_have_run(), "{target}");
             }

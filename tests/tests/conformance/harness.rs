@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use reqflow::{
     Backend, Client, ClientBuilder, Error, Outcome, Proxy, Request, Response, Retry, RuntimeKind,
-    TransportConfig,
+    TransportConfig, TransportKind,
 };
 use reqflow_tests::{Certificate, Pair, Received, Reply, Server, authority_pem};
 use smol::Timer;
@@ -44,6 +44,11 @@ impl Case {
             RuntimeKind::Smol => smol::block_on(test),
             _ => pair.tokio_runtime().block_on(test),
         }
+    }
+
+    /// True on the pairs for which a test makes an exception, and says why.
+    pub(crate) fn is_libcurl(self) -> bool {
+        self.pair.transport == TransportKind::Isahc
     }
 
     pub(crate) fn client(self) -> Client {

@@ -132,7 +132,9 @@ async fn a_crowd_at_a_new_host_shares_its_handshake(case: Case) {
 
     assert_eq!(batch.try_all().await.unwrap().len(), 1000);
     let opened = server.connections();
-    assert!(opened <= 3, "{opened} connections, where 1 is needed");
+    // libcurl puts at most 100 streams on a connection, whatever the server allows.
+    let needed = if case.is_libcurl() { 10 } else { 1 };
+    assert!(opened <= needed + 2, "{opened} connections, not {needed}");
 }
 
 async fn a_timeout_spares_the_other_streams_of_its_connection(case: Case) {

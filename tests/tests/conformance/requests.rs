@@ -1,7 +1,7 @@
 //! What arrives at the server: exactly what was asked for, and URLs as a browser sends them.
 
 use reqflow::http::{HeaderMap, HeaderValue};
-use reqflow::{Method, Request};
+use reqflow::{ErrorKind, Method, Request};
 use reqflow_tests::{Received, Server};
 
 use crate::bodies::pattern;
@@ -98,9 +98,16 @@ async fn headers_arrive_byte_for_byte(case: Case) {
         headers.append(name, HeaderValue::from_bytes(value).unwrap());
     }
     for server in each_protocol(ok) {
-        client
-            .success(Request::post(server.url("/")).headers(headers.clone()))
-            .await;
+        let request = |headers: &HeaderMap| Request::post(server.url("/")).headers(headers.clone());
+        let mut headers = headers.clone();
+        if case.is_libcurl() {
+            // Its Rust binding takes headers as text, so other bytes are refused, not changed.
+            let error = client.failure(request(&headers)).await;
+            assert_eq!(error.kind(), ErrorKind::InvalidRequest);
+            headers.remove("x-latin1");
+        }
+
+        client.success(request(&headers)).await;
 
         let arrived = last(&server).headers;
         for name in headers.keys() {
@@ -146,7 +153,9 @@ async fn urls_arrive_as_a_browser_sends_them(case: Case) {
         ] {
             client.success(server.url(typed)).await;
 
-            assert_eq!(last(&server).target, sent);
+            // libcurl writes the escapes of a path in upper case, which means the same.
+            let escape = if case.is_libcurl() { "%2F" } else { "%2f" };
+            assert_eq!(last(&server).target, sent.replace("%2f", escape));
         }
     }
     let server = Server::builder().http2().start(ok);
