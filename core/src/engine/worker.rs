@@ -58,7 +58,10 @@ impl Worker {
                 } else {
                     None
                 };
-                self.finish(ending);
+                match self.runner.straggler() {
+                    None => self.finish(ending),
+                    Some(straggler) => self.finish_after(straggler, ending).await,
+                }
             }
             yield_now().await;
         }
@@ -77,6 +80,28 @@ impl Worker {
     /// Settles the current attempt, gives up its slot and takes the next, under one lock.
     fn finish(&mut self, ending: Option<Ending>) {
         let now = self.engine.spawner.now();
+        let (signal, again) = self.conclude(ending, now);
+        self.current = self
+            .engine
+            .with_time(now, |s| s.finish(self.id, signal, again));
+    }
+
+    /// The request moves on at once, but the slot stays taken until `straggler` has ended.
+    async fn finish_after(&mut self, straggler: impl Future, ending: Option<Ending>) {
+        let (signal, again) = self.conclude(ending, self.engine.spawner.now());
+        if let Some((job, ready)) = again {
+            self.engine.with(|s| s.take_back(job, ready));
+        }
+        straggler.await;
+        self.current = self.engine.with(|s| s.finish(self.id, signal, None));
+    }
+
+    /// Delivers the current job's outcome, or returns the job and when it may go again.
+    fn conclude(
+        &mut self,
+        ending: Option<Ending>,
+        now: Instant,
+    ) -> (Signal, Option<(Box<Job>, Instant)>) {
         let (next, signal, mut job) = self.settle(ending, now);
         let again = match next {
             Next::Done(result) => {
@@ -90,9 +115,7 @@ impl Worker {
                 Some((job, later(now, wait)))
             }
         };
-        self.current = self
-            .engine
-            .with_time(now, |s| s.finish(self.id, signal, again));
+        (signal, again)
     }
 
     fn settle(&mut self, ending: Option<Ending>, now: Instant) -> (Next, Signal, Box<Job>) {

@@ -6,6 +6,10 @@ use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
+use futures_channel::oneshot;
+use futures_util::future::join_all;
+use parking_lot::Mutex;
+
 use super::Spawner;
 
 /// What the client and a [`Transport`](super::Transport) tell each other about one exchange.
@@ -20,6 +24,7 @@ pub struct Exchange {
     data: Option<Arc<dyn Any + Send + Sync>>,
     progress: AtomicU8,
     connected_at: OnceLock<Instant>,
+    holds: Mutex<Vec<oneshot::Receiver<()>>>,
 }
 
 // Progress only moves forward: a wrapper's second send cannot unsay that the first one wrote.
@@ -38,6 +43,7 @@ impl Exchange {
             data: None,
             progress: AtomicU8::new(UNREPORTED),
             connected_at: OnceLock::new(),
+            holds: Mutex::default(),
         }
     }
 
@@ -91,6 +97,20 @@ impl Exchange {
         (self.idempotent, self.left_origin, self.data) = (idempotent, left_origin, data);
         *self.progress.get_mut() = UNREPORTED;
         self.connected_at.take();
+    }
+
+    /// Keeps the attempt's slots taken until the result is dropped, for work that outlives it.
+    pub(crate) fn hold_slots(&self) -> impl Send + use<> {
+        let (hold, released) = oneshot::channel();
+        self.holds.lock().push(released);
+        hold
+    }
+
+    /// Completes once the slots are no longer held. `None` if they are not held now.
+    pub(crate) fn take_holds(&mut self) -> Option<impl Future + Send + use<>> {
+        let holds = self.holds.get_mut();
+        holds.retain_mut(|released| released.try_recv().is_ok());
+        (!holds.is_empty()).then(|| join_all(std::mem::take(holds)))
     }
 
     pub(crate) fn connected_at(&self) -> Option<Instant> {

@@ -1,5 +1,6 @@
 //! The seams: traits through which an HTTP client, a runtime and an observer plug in.
 
+mod blocking;
 mod body;
 mod config;
 mod exchange;
@@ -8,6 +9,7 @@ mod pool;
 mod runtime;
 mod transport;
 
+pub use blocking::BlockingTransport;
 pub use body::Body;
 pub use config::{Identity, Proxy, TransportConfig};
 pub use exchange::Exchange;

@@ -123,6 +123,11 @@ impl Runner {
         self.exchange.connected_at()
     }
 
+    /// Completes once a blocking call that outlived the attempt has returned, if there is one.
+    pub(super) fn straggler(&mut self) -> Option<impl Future + Send + use<>> {
+        self.exchange.take_holds()
+    }
+
     pub(super) async fn run(&mut self, job: &mut Job, admitted: Instant) -> Ending {
         if job.last_error.take().is_some() || job.attempts == 0 {
             job.attempts += 1;

@@ -180,6 +180,12 @@ impl Scheduler {
         self.crew.take(worker)
     }
 
+    /// Takes back a job that goes again, ahead of the [`finish`](Self::finish) of its attempt.
+    pub(super) fn take_back(&mut self, job: Box<Job>, ready: Instant) {
+        self.enqueue(job, ready);
+        self.dispatch();
+    }
+
     /// A worker's next job, or `None` once the engine has closed.
     pub(super) fn poll_assignment(&mut self, worker: WorkerId) -> Poll<Option<Assignment>> {
         match self.crew.take(worker) {

@@ -1,0 +1,4 @@
+//! Blocking code on either side of the client: as its caller, and as its transport.
+
+mod client;
+mod transport;
