@@ -6,6 +6,7 @@
 //!
 //! - [`Request`], [`Response`], [`Outcome`] and [`Error`] are what goes in and comes out.
 //! - [`Client`] sends one request, or a [`Batch`] of any number, within its [`Limits`].
+//! - [`Bulk`] packs many items into each request, for APIs that take them so.
 //! - [`Throttle`] holds any function to the same limits.
 //! - The `testing` feature has a scripted transport and a virtual clock, for unit tests.
 
@@ -20,6 +21,7 @@ mod policy;
 mod engine;
 
 mod batch;
+mod bulk;
 mod client;
 mod throttle;
 
@@ -33,6 +35,7 @@ pub use futures_util::stream::{Stream, StreamExt};
 pub use http::{self, Method, StatusCode};
 
 pub use batch::{Batch, BatchHandle, FallbackBatch, Outcomes};
+pub use bulk::{Answer, Answers, Bulk, BulkEndpoint, BulkHandle, ItemOutcome, ItemOutcomes};
 pub use client::{Client, ClientBuilder};
 pub use observers::{Latency, RequestLog, RequestLogBuilder, Stats};
 pub use seams::*;

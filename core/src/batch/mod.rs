@@ -114,6 +114,13 @@ impl<'a> Batch<'a> {
         }))
     }
 
+    pub(crate) fn slots(&self) -> usize {
+        self.options
+            .limits
+            .concurrency
+            .unwrap_or(DEFAULT_CONCURRENCY)
+    }
+
     fn with_parser<T>(self, parser: Parser<'a, T>) -> Batch<'a, T> {
         Batch {
             client: self.client,
@@ -124,7 +131,7 @@ impl<'a> Batch<'a> {
     }
 }
 
-fn apply<T, E: Into<BoxError>>(
+pub(crate) fn apply<T, E: Into<BoxError>>(
     parse: impl FnOnce(Response) -> Result<T, E>,
     reply: Response,
 ) -> Result<T, Error> {

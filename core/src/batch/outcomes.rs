@@ -133,6 +133,10 @@ impl BatchHandle {
         self.0.client.engine().stop(&self.0.mailbox);
     }
 
+    pub(crate) fn is_stopped(&self) -> bool {
+        self.0.mailbox.is_stopped()
+    }
+
     /// Changes whatever `limits` names for this batch, from now on.
     pub fn set_limits(&self, limits: Limits) -> Result<(), Error> {
         self.0

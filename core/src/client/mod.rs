@@ -12,6 +12,7 @@ use futures_util::stream::{self, Stream, StreamExt};
 pub use builder::ClientBuilder;
 
 use crate::batch::{Batch, Reader};
+use crate::bulk::{Bulk, BulkEndpoint};
 use crate::engine::{Engine, JobId, Mailbox};
 use crate::observers::Stats;
 use crate::seams::{BlockingPool, Spawner, Transport};
@@ -113,6 +114,24 @@ impl Client {
         let requests = requests.into_iter().map(|request| request.into());
         let open = |batch: &_| Reader::start(requests, Clone::clone(batch)).boxed();
         Batch::new(self.clone(), Box::new(open))
+    }
+
+    /// Packs `items` into requests to `endpoint`. They are read as a [`batch`](Self::batch)'s are.
+    pub fn bulk<'a, E: BulkEndpoint + 'a>(
+        &self,
+        endpoint: E,
+        items: impl IntoIterator<Item = E::Item, IntoIter: Send + 'a>,
+    ) -> Bulk<'a, E> {
+        self.bulk_stream(endpoint, stream::iter(items))
+    }
+
+    /// Packs `items` into requests to `endpoint`, as they become available.
+    pub fn bulk_stream<'a, E: BulkEndpoint + 'a>(
+        &self,
+        endpoint: E,
+        items: impl Stream<Item = E::Item> + Send + 'a,
+    ) -> Bulk<'a, E> {
+        Bulk::new(self, endpoint, items.boxed())
     }
 
     /// Changes whatever `limits` names for `scope`, from now on. Nothing in flight is cancelled.

@@ -15,10 +15,10 @@ use crate::seams::Spawner;
 /// A deadline that moves later costs nothing: the timer stays set for the old one, and is set
 /// again only when that arrives. So a worker needs one timer a minute, not one a request.
 #[derive(Default)]
-pub(super) struct Alarm(Option<(Instant, BoxFuture<'static, ()>)>);
+pub(crate) struct Alarm(Option<(Instant, BoxFuture<'static, ()>)>);
 
 impl Alarm {
-    pub(super) fn poll(
+    pub(crate) fn poll(
         &mut self,
         cx: &mut Context<'_>,
         clock: &dyn Spawner,

@@ -18,6 +18,7 @@ use std::time::Instant;
 
 use parking_lot::Mutex;
 
+pub(crate) use alarm::Alarm;
 pub(crate) use job::JobId;
 pub(crate) use mailbox::Mailbox;
 pub(crate) use settings::{BatchOptions, LookAhead, Settings};

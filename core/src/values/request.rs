@@ -355,6 +355,16 @@ impl Request {
         self.details().key.as_deref()
     }
 
+    /// The [`cost`](Self::cost).
+    pub fn get_cost(&self) -> u32 {
+        self.details().cost.unwrap_or(1)
+    }
+
+    /// Its own [`timeout`](Self::timeout), if it has one.
+    pub fn get_timeout(&self) -> Option<Duration> {
+        self.details().timeout
+    }
+
     /// The caller's [`data`](Self::data), if it is a `T`.
     pub fn get_data<T: Any>(&self) -> Option<&T> {
         self.data.as_deref()?.downcast_ref()

@@ -1,5 +1,6 @@
 //! The tools beside the client: the request log, `Throttle` and `Bulk`.
 
+mod bulk;
 mod log;
 mod throttle;
 

@@ -1,0 +1,83 @@
+//! The items that are in no pack: those that wait for a retry, and those that wait to be read.
+
+use std::collections::BTreeMap;
+use std::time::Instant;
+
+use super::item::{ItemOutcome, Traveller};
+
+/// Once the backlog weighs this much, no new items are taken.
+const BUDGET: usize = 64 << 20;
+/// What an item weighs without its share of the bodies. It caps their number at 32,768.
+const ITEM_WEIGHT: usize = 2 << 10;
+
+/// Each entry is stored with its weight.
+pub(super) struct Backlog<I, T> {
+    retries: BTreeMap<(Instant, usize), (Traveller<I>, usize)>,
+    /// By their turn to be read, which is their index if the bulk is ordered.
+    done: BTreeMap<usize, (ItemOutcome<I, T>, usize)>,
+    ordered: bool,
+    finished: usize,
+    read: usize,
+    weight: usize,
+}
+
+impl<I, T> Backlog<I, T> {
+    pub(super) fn new(ordered: bool) -> Self {
+        Self {
+            retries: BTreeMap::new(),
+            done: BTreeMap::new(),
+            ordered,
+            finished: 0,
+            read: 0,
+            weight: 0,
+        }
+    }
+
+    pub(super) fn is_full(&self) -> bool {
+        self.weight >= BUDGET
+    }
+
+    /// How many outcomes have been read.
+    pub(super) fn read(&self) -> usize {
+        self.read
+    }
+
+    pub(super) fn put_retry(&mut self, item: Traveller<I>, due: Instant, bytes: usize) {
+        let entry = self.weigh(item, bytes);
+        self.retries.insert((due, entry.0.index), entry);
+    }
+
+    pub(super) fn next_retry_due(&self) -> Option<Instant> {
+        self.retries.keys().next().map(|&(due, _)| due)
+    }
+
+    /// The item whose retry is due first, whether it is due yet or not.
+    pub(super) fn take_retry(&mut self) -> Option<Traveller<I>> {
+        let (_, (item, weight)) = self.retries.pop_first()?;
+        self.weight -= weight;
+        Some(item)
+    }
+
+    pub(super) fn put_outcome(&mut self, outcome: ItemOutcome<I, T>, bytes: usize) {
+        let turn = if self.ordered {
+            outcome.index
+        } else {
+            self.finished
+        };
+        self.finished += 1;
+        let entry = self.weigh(outcome, bytes);
+        self.done.insert(turn, entry);
+    }
+
+    pub(super) fn take_outcome(&mut self) -> Option<ItemOutcome<I, T>> {
+        let (outcome, weight) = self.done.remove(&self.read)?;
+        self.read += 1;
+        self.weight -= weight;
+        Some(outcome)
+    }
+
+    fn weigh<V>(&mut self, value: V, bytes: usize) -> (V, usize) {
+        self.weight += ITEM_WEIGHT + bytes;
+        (value, ITEM_WEIGHT + bytes)
+    }
+}

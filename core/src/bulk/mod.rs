@@ -1,0 +1,145 @@
+//! Bulk endpoints: many items in each request, and one outcome for each item.
+
+mod backlog;
+mod endpoint;
+mod item;
+mod outcomes;
+mod pack;
+mod packer;
+mod run;
+
+use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::stream::{self, BoxStream, StreamExt};
+
+pub use endpoint::{Answer, Answers, BulkEndpoint};
+pub use item::ItemOutcome;
+pub use outcomes::{BulkHandle, ItemOutcomes};
+
+use crate::batch::Batch;
+use crate::client::Client;
+use crate::seams::{Observer, Spawner};
+use crate::values::{Error, Limits, Request, Retry};
+use run::Run;
+
+type Inspector<'a, E> =
+    Box<dyn FnMut(&ItemOutcome<<E as BulkEndpoint>::Item, <E as BulkEndpoint>::Value>) + Send + 'a>;
+
+/// Items to be sent to a [`BulkEndpoint`], which has an example. Nothing happens until one of the
+/// modes is polled.
+///
+/// Every item taken from the source gets exactly one outcome. Only the items whose answers ask for
+/// a retry go again, packed with whatever else is ready then.
+///
+/// The source is read no further than two requests for each slot, and not at all while the items
+/// that wait for a retry or to be read reach 32,768 or 64 MiB.
+#[must_use = "a bulk does nothing until `all` or one of its streams is polled"]
+pub struct Bulk<'a, E: BulkEndpoint> {
+    endpoint: E,
+    source: BoxStream<'a, E::Item>,
+    /// It has no source of its own: each pack is pushed.
+    batch: Batch<'static>,
+    clock: Arc<dyn Spawner>,
+    retry: Retry,
+    linger: Duration,
+    fail_fast: bool,
+    inspector: Option<Inspector<'a, E>>,
+}
+
+impl<'a, E: BulkEndpoint + 'a> Bulk<'a, E> {
+    pub(crate) fn new(client: &Client, endpoint: E, source: BoxStream<'a, E::Item>) -> Self {
+        Self {
+            endpoint,
+            source,
+            batch: client.batch_stream(stream::pending::<Request>()),
+            clock: client.spawner().clone(),
+            retry: Retry::times(0),
+            linger: Duration::ZERO,
+            fail_fast: false,
+            inspector: None,
+        }
+    }
+
+    /// At most this many of its requests in flight. The default is 64.
+    pub fn concurrency(self, slots: usize) -> Self {
+        self.limits(Limits::new().concurrency(slots))
+    }
+
+    /// Limits its requests, as [`Batch::limits`] does.
+    pub fn limits(mut self, limits: Limits) -> Self {
+        self.batch = self.batch.limits(limits);
+        self
+    }
+
+    /// Adds an observer of its requests.
+    pub fn observe(mut self, observer: impl Observer) -> Self {
+        self.batch = self.batch.observe(observer);
+        self
+    }
+
+    /// How often, and how soon, an item goes again when its [`Answer`] asks for that. The default
+    /// is never. Requests that fail as a whole have the client's policy, apart from this.
+    pub fn item_retry(mut self, retry: Retry) -> Self {
+        self.retry = retry;
+        self
+    }
+
+    /// How long a request that is not full waits for more items while the source is silent. The
+    /// default is not at all: it goes as soon as a slot is free.
+    pub fn linger(mut self, wait: Duration) -> Self {
+        self.linger = wait;
+        self
+    }
+
+    /// [Stops](ItemOutcomes::stop) the bulk when an item first fails.
+    pub fn fail_fast(mut self) -> Self {
+        self.batch = self.batch.fail_fast();
+        self.fail_fast = true;
+        self
+    }
+
+    /// Shows `inspect` each outcome as soon as it is known, even if its turn in an ordered stream
+    /// is still far off. It replaces any earlier one.
+    pub fn inspect(
+        mut self,
+        inspect: impl FnMut(&ItemOutcome<E::Item, E::Value>) + Send + 'a,
+    ) -> Self {
+        self.inspector = Some(Box::new(inspect));
+        self
+    }
+
+    /// Every outcome, in input order.
+    pub async fn all(self) -> Vec<ItemOutcome<E::Item, E::Value>> {
+        let mut outcomes: Vec<_> = self.stream().collect().await;
+        outcomes.sort_unstable_by_key(|outcome| outcome.index);
+        outcomes
+    }
+
+    /// The outcomes, as they finish.
+    pub fn stream(self) -> ItemOutcomes<'a, E::Item, E::Value> {
+        ItemOutcomes::new(Run::start(self, false))
+    }
+
+    /// The outcomes, in input order. Later items go on while an earlier one is slow.
+    pub fn stream_ordered(self) -> ItemOutcomes<'a, E::Item, E::Value> {
+        ItemOutcomes::new(Run::start(self, true))
+    }
+}
+
+impl<E: BulkEndpoint> fmt::Debug for Bulk<'_, E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Bulk")
+            .field("batch", &self.batch)
+            .field("item_retry", &self.retry)
+            .finish_non_exhaustive()
+    }
+}
+
+/// Runs the caller's code, with a panic as one more way to fail.
+fn guarded<T>(code: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
+    catch_unwind(AssertUnwindSafe(code))
+        .unwrap_or_else(|panic| Err(Error::panicked("a callback of the bulk", &*panic)))
+}
