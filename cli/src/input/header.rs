@@ -7,6 +7,7 @@ use anyhow::{Result, ensure};
 use super::cells::Cells;
 use super::lines::{Lines, trim};
 use super::same_name;
+use crate::report::warn;
 
 /// In rising order of preference, where they do equally well.
 const SEPARATORS: [u8; 3] = *b"\t;,";
@@ -56,7 +57,14 @@ impl Header {
                 _ => {}
             }
         }
-        let guess = by_shape(&sample).map(|index| sample.swap_remove(index));
+        let index = by_shape(&sample);
+        if let Some(index @ 1..) = index.filter(|_| wanted.is_empty()) {
+            let line = sample[index].line;
+            warn(format_args!(
+                "taking line {line} for the header, and skipping what is above it"
+            ));
+        }
+        let guess = index.map(|index| sample.swap_remove(index));
         guess.map(|guess| guess.into_header(wanted)).transpose()
     }
 }
@@ -73,7 +81,7 @@ fn by_shape(sample: &[Candidate]) -> Option<usize> {
     let fullest = alike(typical).map(Candidate::filled).max()?;
     sample.iter().position(|one| {
         one.separator == typical.separator
-            && one.cells.len() >= typical.cells.len()
+            && one.cells.len() >= fullest
             && one.filled() * 2 > fullest
     })
 }

@@ -68,3 +68,9 @@ impl<'a> Lines<'a> {
 pub(super) fn trim(text: &str) -> &str {
     text.trim_matches(|c: char| c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}'))
 }
+
+/// Whether this is the edge of a Markdown code block, copied along with the rows inside it.
+pub(super) fn is_fence(text: &str) -> bool {
+    text.strip_prefix("```")
+        .is_some_and(|language| language.bytes().all(|byte| byte.is_ascii_alphabetic()))
+}

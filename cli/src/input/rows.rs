@@ -8,7 +8,7 @@ use serde::Serializer;
 
 use super::cells::Cells;
 use super::header::Header;
-use super::lines::{Lines, MAX_ROW, trim};
+use super::lines::{Lines, MAX_ROW, is_fence, trim};
 use crate::row::RowId;
 
 /// One row of the input.
@@ -111,7 +111,7 @@ fn next_line(lines: &mut Lines<'_>, garbled: &[char], row: &mut String) -> io::R
         }
         let (text, flaw) = read(&lines.text, garbled);
         let text = trim(&text);
-        if !text.is_empty() && !text.starts_with('#') {
+        if !text.is_empty() && !text.starts_with('#') && !is_fence(text) {
             row.push_str(text);
             return Ok(Some((lines.number, flaw)));
         }
@@ -139,7 +139,9 @@ impl Table<'_> {
             let cells: Vec<_> = cells.collect();
             let cells = || cells.iter().map(|cell| trim(cell));
             // Joining files leaves their headers among the rows.
-            if cells().all(str::is_empty) || cells().eq(&self.header.written) {
+            if cells().all(|cell| cell.is_empty() || is_fence(cell))
+                || cells().eq(&self.header.written)
+            {
                 continue;
             }
             let Header {
@@ -148,11 +150,8 @@ impl Table<'_> {
             if cells().skip(columns.len()).any(|cell| !cell.is_empty()) {
                 flaw = Some(Flaw::ExtraCells);
             }
-            let fields = (columns
-                .iter()
-                .zip(cells().chain(std::iter::repeat("")))
-                .zip(written))
-            .filter(|((_, cell), name)| !cell.is_empty() || !name.is_empty());
+            let fields = (columns.iter().zip(cells()).zip(written))
+                .filter(|((_, cell), name)| !cell.is_empty() || !name.is_empty());
             let mut json = std::mem::take(row).into_bytes();
             serde_json::Serializer::new(&mut json).collect_map(fields.map(|(field, _)| field))?;
             *row = String::from_utf8(json).map_err(io::Error::other)?;

@@ -1,9 +1,11 @@
 //! The request that the options describe, before any row has its say.
 
+use std::sync::Arc;
+
 use anyhow::{Context, Result, bail, ensure};
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 use reqflow::http::{HeaderName, HeaderValue, header};
-use reqflow::{Bytes, Request};
+use reqflow::{Bytes, Method, Request};
 use serde::de::IgnoredAny;
 
 use super::escape::{Escape, Place};
@@ -13,7 +15,7 @@ use super::{FORM, JSON, parse_cost};
 use crate::input::decoded;
 use crate::options::{Options, RequestOptions};
 
-/// The options that are templates, read and checked.
+/// The options that shape a request, read and checked.
 pub(super) struct Blueprint {
     pub url: Option<Template>,
     pub headers: Vec<(HeaderName, Template)>,
@@ -24,6 +26,9 @@ pub(super) struct Blueprint {
     pub key: Option<Template>,
     pub cost: Option<Template>,
     pub file_name: Option<Template>,
+    pub method: Option<Method>,
+    pub tag: Option<Arc<str>>,
+    pub idempotent: Option<bool>,
 }
 
 pub(super) enum Body {
@@ -39,6 +44,7 @@ impl Blueprint {
                 .map(|text| Template::parse(text, place, secrets));
             template.transpose().context(option)
         };
+        let failure = &options.failure;
         let file_name = Place::Anywhere(Escape::FileName);
         let mut blueprint = Self {
             url: parse("--url", &options.input.url, Place::URL)?,
@@ -48,6 +54,9 @@ impl Blueprint {
             body: None,
             key: parse("--limit-key", &options.pace.limit_key, Place::TEXT)?,
             cost: parse("--cost", &options.pace.cost, Place::TEXT)?,
+            method: options.request.method.clone(),
+            tag: options.request.tag.as_deref().map(Arc::from),
+            idempotent: (failure.idempotent || failure.no_idempotent).then_some(failure.idempotent),
             file_name: parse("--save-as", &options.output.save_as, file_name)?,
         };
         blueprint

@@ -1,5 +1,6 @@
 //! Turning a row into a request.
 
+mod assemble;
 mod blueprint;
 mod escape;
 mod files;

@@ -4,14 +4,14 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use reqflow::http::{HeaderMap, HeaderName, HeaderValue, header};
-use reqflow::{Bytes, FileSink, Method, Request};
+use reqflow::http::HeaderName;
+use reqflow::{FileSink, Method, Request};
 
-use super::blueprint::{Blueprint, Body};
+use super::Secrets;
+use super::blueprint::Blueprint;
 use super::files::{Files, check_name};
 use super::overrides::{Overrides, request_field};
-use super::template::{Template, Variables};
-use super::{JSON, Secrets, add_header, parse_cost};
+use super::template::Variables;
 use crate::input::{Fields, Input, RawRow, is_null, same_name, text_of};
 use crate::options::{Assignment, InputFormat, Options};
 use crate::report::warn;
@@ -31,9 +31,6 @@ pub(crate) struct Planner {
     format: InputFormat,
     url_field: String,
     defaults: Arc<[Assignment]>,
-    method: Option<Method>,
-    tag: Option<Arc<str>>,
-    idempotent: Option<bool>,
     files: Option<Files>,
     /// The fields that the templates use.
     used: Vec<String>,
@@ -55,14 +52,11 @@ impl Planner {
         let folder = options.output.save.clone();
         let folder = folder.or_else(|| blueprint.file_name.as_ref().map(|_| "".into()));
         let used: Vec<_> = blueprint.fields().map(String::from).collect();
-        let failure = &options.failure;
+
         let planner = Self {
             format: input.format(),
             url_field: options.input.url_column.clone().unwrap_or("url".into()),
             defaults: options.input.set.clone().into(),
-            method: options.request.method.clone(),
-            tag: options.request.tag.as_deref().map(Arc::from),
-            idempotent: (failure.idempotent || failure.no_idempotent).then_some(failure.idempotent),
             files: folder.map(Files::new),
             is_bare: input.format() == InputFormat::Urls
                 && blueprint.url.is_none()
@@ -131,12 +125,7 @@ impl Planner {
 
     /// The method of rows that name none and bring no body.
     pub(crate) fn method(&self) -> Method {
-        let implied = if self.blueprint.body.is_some() {
-            Method::POST
-        } else {
-            Method::GET
-        };
-        self.method.clone().unwrap_or(implied)
+        self.blueprint.method()
     }
 
     pub(crate) fn removed_headers(&self) -> &[HeaderName] {
@@ -186,7 +175,7 @@ impl Planner {
     ) -> Result<Request> {
         if self.is_bare {
             let (fields, own) = Default::default();
-            let request = self.assemble(row.text, &fields, own, variables)?;
+            let request = self.blueprint.assemble(row.text, &fields, own, variables)?;
             return self.direct_reply(request, row.line, &fields, echo);
         }
         let json = match self.format {
@@ -214,7 +203,9 @@ impl Planner {
             .rows_are_requests()
             .then(|| Overrides::read(&fields))
             .transpose()?;
-        let request = self.assemble(url, &fields, own.unwrap_or_default(), variables)?;
+        let request = self
+            .blueprint
+            .assemble(url, &fields, own.unwrap_or_default(), variables)?;
         self.direct_reply(request, row.line, &fields, echo)
     }
 
@@ -253,83 +244,6 @@ impl Planner {
         template.render(fields, Variables::Values)
     }
 
-    fn assemble(
-        &self,
-        url: &str,
-        fields: &Fields<'_>,
-        own: Overrides<'_>,
-        variables: Variables,
-    ) -> Result<Request> {
-        let blueprint = &self.blueprint;
-        let render = |template: &Template| template.render(fields, variables);
-        let method = own.method.or(self.method.clone());
-        let method = method.unwrap_or(if own.body.is_some() {
-            Method::POST
-        } else {
-            self.method()
-        });
-        let body = match (own.body, &blueprint.body) {
-            (Some(body), _) => Some(body),
-            (None, Some((Body::Text(text), kind))) => Some((render(text)?.into(), Some(*kind))),
-            (None, Some((Body::Binary(bytes), kind))) => Some((bytes.clone(), Some(*kind))),
-            (None, None) if blueprint.url.is_some() && takes_body(&method) => {
-                Some((Bytes::from(serde_json::to_vec(fields)?), Some(JSON)))
-            }
-            (None, None) => None,
-        };
-
-        let mut request = Request::new(method, url);
-        if !own.query.is_empty() {
-            request = request.query(&own.query);
-        }
-        if let Some(user) = &blueprint.user
-            && request.get_headers().is_empty()
-        {
-            let pair = render(user)?;
-            let (user, password) = pair.split_once(':').unwrap_or((&pair, ""));
-            request = request.basic_auth(user, password);
-        }
-        let mut headers = HeaderMap::new();
-        for (name, value) in &blueprint.headers {
-            if !own.headers.contains_key(name) {
-                add_header(&mut headers, name.clone(), render(value)?)?;
-            }
-        }
-        if !own.headers.is_empty() {
-            headers.extend(own.headers);
-        }
-        if let Some((body, kind)) = body {
-            request = request.body(body);
-            if let Some(kind) = kind {
-                headers
-                    .entry(header::CONTENT_TYPE)
-                    .or_insert(HeaderValue::from_static(kind));
-            }
-        }
-        if !headers.is_empty() {
-            request = request.headers(headers);
-        }
-
-        let key = match own.key {
-            Some(key) => Some(key.into_owned()),
-            None => blueprint.key.as_ref().map(render).transpose()?,
-        };
-        let cost = match (own.cost, &blueprint.cost) {
-            (None, Some(cost)) => Some(parse_cost(&cost.render(fields, Variables::Values)?)?),
-            (cost, _) => cost,
-        };
-        let tag = own.tag.map(Arc::from).or_else(|| self.tag.clone());
-        let request = apply(request, key.filter(|key| !key.is_empty()), Request::key);
-        let request = apply(request, cost, Request::cost);
-        let request = apply(request, tag, Request::tag);
-        let request = apply(request, own.timeout, Request::timeout);
-        Ok(apply(
-            request,
-            own.idempotent.or(self.idempotent),
-            Request::idempotent,
-        ))
-    }
-
     /// Says where the reply's body goes.
     fn direct_reply(
         &mut self,
@@ -356,21 +270,6 @@ impl Planner {
         echo.file = Some(path.display().to_string());
         Ok(request.sink(FileSink::new(path)))
     }
-}
-
-fn apply<T>(
-    request: Request,
-    value: Option<T>,
-    set: impl FnOnce(Request, T) -> Request,
-) -> Request {
-    match value {
-        Some(value) => set(request, value),
-        None => request,
-    }
-}
-
-fn takes_body(method: &Method) -> bool {
-    matches!(*method, Method::POST | Method::PUT | Method::PATCH)
 }
 
 /// A request that fails unsent, for this reason and no other.

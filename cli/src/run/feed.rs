@@ -88,15 +88,14 @@ impl Feed {
                 .deal(|row| offer(&mut self, row))
                 .context(unshuffled)?;
         }
-        if self.shard != Shard::WHOLE
-            && !has_rows
-            && self.history.rows(Mark::has_record).next().is_none()
-        {
-            let advice = match self.shard_by {
-                ShardBy::Host => "; with few hosts, use --shard-by row",
-                ShardBy::Row => "",
-            };
-            warn(format_args!("shard {} has no rows{advice}", self.shard));
+        if !has_rows && self.history.rows(Mark::has_record).next().is_none() {
+            warn(match (self.shard, self.shard_by) {
+                (Shard::WHOLE, _) => format!("{name} has no rows"),
+                (shard, ShardBy::Row) => format!("shard {shard} has no rows"),
+                (shard, ShardBy::Host) => {
+                    format!("shard {shard} has no rows; with few hosts, use --shard-by row")
+                }
+            });
         }
         Ok(())
     }

@@ -13,6 +13,7 @@ use crate::output::{Layout, Table};
 use crate::request::{Planner, Replies, Secrets};
 
 /// Where the records go.
+#[derive(Clone)]
 pub(crate) enum Target {
     StandardOutput,
     /// A pipe or a device, which cannot be resumed.
@@ -30,7 +31,7 @@ impl Target {
             Some(path) if path.exists() && !path.is_file() => Self::Special(path),
             Some(path) => Self::File(path),
         };
-        let is_file = matches!(target, Self::File(_));
+        let is_file = target.has_journal();
         ensure!(
             is_file || !options.restart.resumes(),
             "only a file can be resumed; name one with -o"
@@ -40,6 +41,22 @@ impl Target {
             "--ordered with --shuffle sorts the output at the end, which needs a file; name one with -o"
         );
         Ok(target)
+    }
+
+    pub(crate) fn has_journal(&self) -> bool {
+        matches!(self, Self::File(_))
+    }
+
+    /// What to say when a write fails.
+    pub(crate) fn write_failure(&self) -> String {
+        match self {
+            Self::StandardOutput => "cannot write to standard output".into(),
+            Self::Special(path) => format!("cannot write {}", path.display()),
+            Self::File(path) => format!(
+                "cannot write {} (once that is mended, add --resume)",
+                path.display()
+            ),
+        }
     }
 
     pub(crate) fn path(&self) -> Option<&Path> {

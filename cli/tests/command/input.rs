@@ -45,7 +45,14 @@ fn a_missing_file_is_not_taken_for_a_host() {
 #[test]
 fn an_empty_input_succeeds() {
     for name in ["a.txt", "a.jsonl", "a.csv"] {
-        assert_eq!(Folder::with(name, "\n").run(name).exits(0).stdout, "");
+        assert_eq!(
+            Folder::with(name, "\n")
+                .run(name)
+                .exits(0)
+                .says("has no rows")
+                .stdout,
+            ""
+        );
     }
 }
 
@@ -286,6 +293,26 @@ fn a_header_is_found_under_a_title_even_if_no_column_is_named() {
     assert_eq!(
         records[0]["json"],
         json!({ "id": "1", "name": "a,b", "note": "" })
+    );
+}
+
+#[test]
+fn a_header_is_found_when_only_the_rows_end_in_a_separator() {
+    let folder = Folder::with("a.csv", "id,name\n1,a,\n2,b,\n");
+    let run = folder.run("a.csv --dry-run -X POST --url http://a.test");
+    assert_eq!(
+        column(&run.exits(0).records(), "/json/id"),
+        json!(["1", "2"])
+    );
+}
+
+#[test]
+fn a_footer_or_a_code_fence_is_not_sent_as_a_row() {
+    let folder = Folder::with("a.csv", "```csv\nid,name\n1,a\nExported in March\n```\n");
+    let run = folder.run("a.csv --dry-run --url http://a.test -d '{{id}}={{name}}'");
+    assert_eq!(
+        column(&run.exits(1).records(), "/body"),
+        json!(["1=a", null])
     );
 }
 

@@ -272,6 +272,23 @@ fn the_summary_counts_statuses_errors_and_hosts() {
 }
 
 #[test]
+fn the_log_has_a_line_for_each_attempt() {
+    let server = server();
+    let folder = Folder::new();
+    folder
+        .run(format!(
+            "{} --retries 1 --tag t --log-dir logs",
+            server.url("/status/500")
+        ))
+        .exits(1);
+    let log = parse(&folder.read(&format!("logs/{}", folder.names("logs")[0])));
+    assert_eq!(
+        (column(&log, "/attempt"), column(&log, "/tag")),
+        (json!([1, 2]), json!(["t", "t"]))
+    );
+}
+
+#[test]
 fn the_input_is_never_written_over() {
     let folder = Folder::with("a.jsonl", "{}\n");
     for arguments in [

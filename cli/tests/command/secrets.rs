@@ -27,11 +27,16 @@ fn a_secret_is_sent_but_never_written() {
     let url = server.url("/{{path}}/{{env.KEY}}?k={{env.KEY}}");
     for output in ["out.jsonl -i", "out.csv -i", "out.txt"] {
         let run = folder.run(format!(
-            "a.csv --url '{url}' {TEMPLATES} -v --summary summary -o {output}"
+            "a.csv --url '{url}' {TEMPLATES} -v --log-dir logs --summary summary -o {output}"
         ));
         assert_hidden(&run.exits(1).stderr);
     }
-    for name in ["out.jsonl", "out.csv", "out.txt"] {
+    for name in [
+        "out.jsonl",
+        "out.csv",
+        "out.txt",
+        &format!("logs/{}", folder.names("logs")[0]),
+    ] {
         assert_hidden(&folder.read(name));
     }
     assert!(!(folder.read("summary") + &folder.read("out.jsonl.journal")).contains("s3cr3t"));
