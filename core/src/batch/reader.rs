@@ -13,46 +13,54 @@ use futures_util::Stream;
 use futures_util::task::AtomicWaker;
 use parking_lot::{Condvar, Mutex};
 
-use super::BatchHandle;
-use crate::values::Request;
-
-/// The thread reads this far ahead, so that it need not be woken for every request.
-const MAX_REQUESTS: usize = 256;
+/// The thread reads this far ahead, so that it need not be woken for every item.
+const MAX_ITEMS: usize = 256;
 const MAX_BYTES: usize = 1 << 20;
 
-pub(crate) struct Reader {
-    shared: Arc<Shared>,
-    ready: VecDeque<Request>,
-    batch: BatchHandle,
+pub(crate) struct Reader<T> {
+    shared: Arc<Shared<T>>,
+    ready: VecDeque<T>,
+    give_back: Box<dyn FnMut(T) + Send>,
 }
 
-#[derive(Default)]
-struct Shared {
-    tray: Mutex<Tray>,
+// Nothing in it is ever pinned.
+impl<T> Unpin for Reader<T> {}
+
+struct Shared<T> {
+    tray: Mutex<Tray<T>>,
     emptied: Condvar,
     filled: AtomicWaker,
 }
 
-#[derive(Default)]
-struct Tray {
-    requests: VecDeque<Request>,
+struct Tray<T> {
+    items: VecDeque<T>,
     bytes: usize,
     /// By either side.
     closed: bool,
     panic: Option<Box<dyn Any + Send>>,
 }
 
-impl Reader {
+impl<T: Send + 'static> Reader<T> {
     /// The thread is not the spawner's, since a runtime may wait for those when it shuts down,
     /// and standard input may never end.
     pub(crate) fn start(
-        source: impl Iterator<Item = Request> + Send + 'static,
-        batch: BatchHandle,
+        source: impl Iterator<Item = T> + Send + 'static,
+        weigh: fn(&T) -> usize,
+        give_back: impl FnMut(T) + Send + 'static,
     ) -> Self {
-        let shared = Arc::<Shared>::default();
+        let shared = Arc::new(Shared {
+            tray: Mutex::new(Tray {
+                items: VecDeque::new(),
+                bytes: 0,
+                closed: false,
+                panic: None,
+            }),
+            emptied: Condvar::new(),
+            filled: AtomicWaker::new(),
+        });
         let theirs = shared.clone();
         thread::spawn(move || {
-            let panic = catch_unwind(AssertUnwindSafe(|| theirs.fill(source))).err();
+            let panic = catch_unwind(AssertUnwindSafe(|| theirs.fill(source, weigh))).err();
             let mut tray = theirs.tray.lock();
             (tray.closed, tray.panic) = (true, panic);
             drop(tray);
@@ -61,20 +69,20 @@ impl Reader {
         Self {
             shared,
             ready: VecDeque::new(),
-            batch,
+            give_back: Box::new(give_back),
         }
     }
 }
 
-impl Shared {
-    fn fill(&self, source: impl Iterator<Item = Request>) {
-        for request in source {
+impl<T> Shared<T> {
+    fn fill(&self, source: impl Iterator<Item = T>, weigh: fn(&T) -> usize) {
+        for item in source {
             let mut tray = self.tray.lock();
-            tray.bytes += request.weight();
-            tray.requests.push_back(request);
+            tray.bytes += weigh(&item);
+            tray.items.push_back(item);
             self.filled.wake();
             self.emptied.wait_while(&mut tray, |tray| {
-                !tray.closed && (tray.requests.len() >= MAX_REQUESTS || tray.bytes >= MAX_BYTES)
+                !tray.closed && (tray.items.len() >= MAX_ITEMS || tray.bytes >= MAX_BYTES)
             });
             if tray.closed {
                 return;
@@ -83,14 +91,14 @@ impl Shared {
     }
 }
 
-impl Stream for Reader {
-    type Item = Request;
+impl<T> Stream for Reader<T> {
+    type Item = T;
 
-    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Request>> {
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<T>> {
         let Self { shared, ready, .. } = &mut *self;
         if ready.is_empty() {
             let mut tray = shared.tray.lock();
-            mem::swap(ready, &mut tray.requests);
+            mem::swap(ready, &mut tray.items);
             tray.bytes = 0;
             shared.emptied.notify_one();
             if ready.is_empty() {
@@ -106,16 +114,14 @@ impl Stream for Reader {
     }
 }
 
-/// A batch that stops drops its source, and what was read ahead is still owed its outcomes.
-impl Drop for Reader {
+/// A batch or bulk that stops drops its source, and what was read ahead is still owed its outcomes.
+impl<T> Drop for Reader<T> {
     fn drop(&mut self) {
         let mut tray = self.shared.tray.lock();
         tray.closed = true;
-        self.ready.append(&mut tray.requests);
+        self.ready.append(&mut tray.items);
         drop(tray);
         self.shared.emptied.notify_one();
-        for request in self.ready.drain(..) {
-            self.batch.push(request);
-        }
+        self.ready.drain(..).for_each(&mut self.give_back);
     }
 }

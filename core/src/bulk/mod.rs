@@ -10,7 +10,7 @@ mod run;
 
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use futures_util::stream::{self, BoxStream, StreamExt};
@@ -19,7 +19,7 @@ pub use endpoint::{Answer, Answers, BulkEndpoint};
 pub use item::ItemOutcome;
 pub use outcomes::{BulkHandle, ItemOutcomes};
 
-use crate::batch::Batch;
+use crate::batch::{Batch, Reader};
 use crate::client::Client;
 use crate::seams::{Observer, Spawner};
 use crate::values::{Error, Limits, Request, Retry};
@@ -40,6 +40,8 @@ type Inspector<'a, E> =
 pub struct Bulk<'a, E: BulkEndpoint> {
     endpoint: E,
     source: BoxStream<'a, E::Item>,
+    /// What the source had read ahead when it was dropped.
+    leftovers: Option<mpsc::Receiver<E::Item>>,
     /// It has no source of its own: each pack is pushed.
     batch: Batch<'static>,
     clock: Arc<dyn Spawner>,
@@ -49,11 +51,28 @@ pub struct Bulk<'a, E: BulkEndpoint> {
     inspector: Option<Inspector<'a, E>>,
 }
 
+impl<E: BulkEndpoint + 'static> Bulk<'static, E> {
+    pub(crate) fn blocking(
+        client: &Client,
+        endpoint: E,
+        items: impl Iterator<Item = E::Item> + Send + 'static,
+    ) -> Self {
+        let (give_back, leftovers) = mpsc::channel();
+        let open = async { Reader::start(items, |_| 0, move |item| drop(give_back.send(item))) };
+        Self {
+            leftovers: Some(leftovers),
+            linger: Duration::from_millis(20),
+            ..Self::new(client, endpoint, stream::once(open).flatten().boxed())
+        }
+    }
+}
+
 impl<'a, E: BulkEndpoint + 'a> Bulk<'a, E> {
     pub(crate) fn new(client: &Client, endpoint: E, source: BoxStream<'a, E::Item>) -> Self {
         Self {
             endpoint,
             source,
+            leftovers: None,
             batch: client.batch_stream(stream::pending::<Request>()),
             clock: client.spawner().clone(),
             retry: Retry::times(0),

@@ -10,7 +10,7 @@
 
 use std::collections::HashMap;
 use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
@@ -41,6 +41,7 @@ pub(super) struct Run<'a, E: BulkEndpoint> {
 
     /// `None` once it has ended.
     source: Option<BoxStream<'a, E::Item>>,
+    leftovers: Option<mpsc::Receiver<E::Item>>,
     taken: usize,
     packer: Packer<E>,
     batch: Outcomes<'static, Outcome>,
@@ -69,6 +70,7 @@ impl<'a, E: BulkEndpoint> Run<'a, E> {
             clock: bulk.clock,
             alarm: Alarm::default(),
             source: Some(bulk.source),
+            leftovers: bulk.leftovers,
             taken: 0,
             handle: batch.handle(),
             batch,
@@ -135,14 +137,16 @@ impl<'a, E: BulkEndpoint> Run<'a, E> {
         }
         let source = self.source.as_mut().filter(|_| !self.backlog.is_full())?;
         match source.poll_next_unpin(cx) {
-            Poll::Ready(Some(item)) => {
-                self.taken += 1;
-                return Some(Traveller::new(self.taken - 1, item, now));
-            }
+            Poll::Ready(Some(item)) => return Some(self.take_on(item, now)),
             Poll::Ready(None) => self.source = None,
             Poll::Pending => {}
         }
         None
+    }
+
+    fn take_on(&mut self, item: E::Item, now: Instant) -> Traveller<E::Item> {
+        self.taken += 1;
+        Traveller::new(self.taken - 1, item, now)
     }
 
     /// No item is at hand, so a pack goes as it is, if a slot is free for it. Returns when the
@@ -231,6 +235,15 @@ impl<'a, E: BulkEndpoint> Run<'a, E> {
 
     fn cancel_unsent(&mut self) {
         self.source = None;
+        for item in self
+            .leftovers
+            .take()
+            .iter()
+            .flat_map(mpsc::Receiver::try_iter)
+        {
+            let item = self.take_on(item, self.clock.now());
+            self.fail_unsent(item, Error::stopped());
+        }
         while let Some(pack) = self.packer.take_oldest() {
             self.fail_pack(pack, &Error::stopped());
         }

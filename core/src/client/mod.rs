@@ -11,7 +11,7 @@ use futures_util::stream::{self, Stream, StreamExt};
 
 pub use builder::ClientBuilder;
 
-use crate::batch::{Batch, Reader};
+use crate::batch::{Batch, BatchHandle, Reader};
 use crate::bulk::{Bulk, BulkEndpoint};
 use crate::engine::{Engine, JobId, Mailbox};
 use crate::observers::Stats;
@@ -112,7 +112,10 @@ impl Client {
         I: IntoIterator<Item: Into<Request>, IntoIter: Send + 'static>,
     {
         let requests = requests.into_iter().map(|request| request.into());
-        let open = |batch: &_| Reader::start(requests, Clone::clone(batch)).boxed();
+        let open = |batch: &BatchHandle| {
+            let batch = batch.clone();
+            Reader::start(requests, Request::weight, move |unsent| batch.push(unsent)).boxed()
+        };
         Batch::new(self.clone(), Box::new(open))
     }
 
@@ -132,6 +135,19 @@ impl Client {
         items: impl Stream<Item = E::Item> + Send + 'a,
     ) -> Bulk<'a, E> {
         Bulk::new(self, endpoint, items.boxed())
+    }
+
+    /// Packs `items` from an iterator that blocks, which is read as in
+    /// [`batch_blocking`](Self::batch_blocking).
+    ///
+    /// Requests [linger](Bulk::linger) for 20 ms, so that they do not go half empty merely because
+    /// the reading thread is behind.
+    pub fn bulk_blocking<E: BulkEndpoint + 'static>(
+        &self,
+        endpoint: E,
+        items: impl IntoIterator<Item = E::Item, IntoIter: Send + 'static>,
+    ) -> Bulk<'static, E> {
+        Bulk::blocking(self, endpoint, items.into_iter())
     }
 
     /// Changes whatever `limits` names for `scope`, from now on. Nothing in flight is cancelled.

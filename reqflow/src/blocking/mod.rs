@@ -27,7 +27,9 @@ use std::thread::{self, ThreadId};
 
 pub use wait::{Iter, Iterate, Wait};
 
-use crate::{Backend, Batch, ClientBuilder, Error, ErrorKind, Request, Response};
+use crate::{
+    Backend, Batch, Bulk, BulkEndpoint, ClientBuilder, Error, ErrorKind, Request, Response,
+};
 
 /// A client whose calls block. It dereferences to the [async one](crate::Client).
 ///
@@ -99,6 +101,26 @@ impl Client {
         I: IntoIterator<Item: Into<Request>, IntoIter: Send + 'a>,
     {
         self.inner.batch(requests)
+    }
+
+    /// Packs `items` into requests to `endpoint`. The iterator may block; see
+    /// [`bulk_blocking`](crate::Client::bulk_blocking).
+    pub fn bulk<E: BulkEndpoint + 'static>(
+        &self,
+        endpoint: E,
+        items: impl IntoIterator<Item = E::Item, IntoIter: Send + 'static>,
+    ) -> Bulk<'static, E> {
+        self.inner.bulk_blocking(endpoint, items)
+    }
+
+    /// Like [`bulk`](Self::bulk), for an endpoint or iterator that borrows. That is read on the
+    /// thread that waits, so nothing moves on while it blocks.
+    pub fn bulk_borrowed<'a, E: BulkEndpoint + 'a>(
+        &self,
+        endpoint: E,
+        items: impl IntoIterator<Item = E::Item, IntoIter: Send + 'a>,
+    ) -> Bulk<'a, E> {
+        self.inner.bulk(endpoint, items)
     }
 }
 

@@ -27,7 +27,7 @@ fn backends() -> impl Iterator<Item = Backend> {
     transports.into_iter().flatten().flat_map(pairs)
 }
 
-fn clients() -> impl Iterator<Item = Client> {
+pub(crate) fn clients() -> impl Iterator<Item = Client> {
     backends().map(|backend| Client::with(backend, |builder| builder).unwrap())
 }
 
