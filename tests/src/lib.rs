@@ -24,6 +24,7 @@
 //! # std::io::Result::Ok(())
 //! ```
 
+mod autoextract;
 mod connection;
 mod http1;
 mod http2;
