@@ -12,7 +12,7 @@ use reqflow_tests::{Certificate, Fault, Received, Reply, Server};
 use crate::ledger::{Ledger, answer};
 
 /// How many requests go by between one restart and the next.
-const RESTART_EVERY: usize = 20_000;
+const RESTART_EVERY: usize = 10_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Mishap {

@@ -100,16 +100,19 @@ fn soak(pair: Pair, requests: usize) -> Result<String> {
     drop(client);
     wait_until("the client's tasks end", || rig.tasks() == 0);
     wait_until("its connections close", || chaos.open_connections() == 0);
-    ledger.audit()?;
-    let (early, late) = (memory[0], memory[4]);
-    ensure!(late <= early + MEMORY_SLACK, "memory grew: {memory:?}");
 
-    let memory: Vec<_> = memory.iter().map(|bytes| bytes >> 20).collect();
-    Ok(format!(
+    let mebibytes: Vec<_> = memory.iter().map(|bytes| bytes >> 20).collect();
+    let report = format!(
         "  {requests} requests in {seconds:.0} s: {} succeeded, {} attempts, errors {:?}\n  \
-         faults: {chaos}\n  resident MiB after each fifth: {memory:?}",
+         faults: {chaos}\n  resident MiB after each fifth: {mebibytes:?}",
         stats.succeeded, stats.attempts, stats.errors,
-    ))
+    );
+    ledger.audit().with_context(|| report.clone())?;
+    ensure!(
+        memory[4] <= memory[0] + MEMORY_SLACK,
+        "memory grew:\n{report}"
+    );
+    Ok(report)
 }
 
 fn holdings() -> String {
