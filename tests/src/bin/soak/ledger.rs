@@ -1,15 +1,26 @@
 //! What the servers did about each request, set against what the client said of it.
 
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use parking_lot::Mutex;
-use reqflow::{ErrorKind, Observer, Outcome};
+use reqflow::{Error, ErrorKind, Observer, Outcome};
+
+const EXPECTED: [ErrorKind; 5] = [
+    ErrorKind::Cancelled,
+    ErrorKind::Connect,
+    ErrorKind::Connection,
+    ErrorKind::Status,
+    ErrorKind::Timeout,
+];
 
 /// One entry for each request, by the number that it carries.
 pub(crate) struct Ledger {
     entries: Vec<Mutex<Entry>>,
     issued: AtomicUsize,
+    /// The first error of a kind that none of the servers' faults should cause.
+    surprise: OnceLock<Error>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -60,6 +71,7 @@ impl Ledger {
         Self {
             entries: (0..requests).map(|_| Mutex::default()).collect(),
             issued: AtomicUsize::new(0),
+            surprise: OnceLock::new(),
         }
     }
 
@@ -99,6 +111,9 @@ impl Ledger {
             }
             failed += usize::from(entry.failed);
         }
+        if let Some(error) = self.surprise.get() {
+            bail!("no fault explains this error: {error:?}");
+        }
         // A client that gave up on everything would pass all of the above.
         let allowed = 200 + self.entries.len() / 20;
         ensure!(failed <= allowed, "{failed} requests failed");
@@ -119,5 +134,8 @@ impl Observer for Ledger {
         };
         let error = outcome.result.as_ref().err();
         entry.failed = error.is_some_and(|error| error.kind() != ErrorKind::Cancelled);
+        if let Some(error) = error.filter(|error| !EXPECTED.contains(&error.kind())) {
+            self.surprise.get_or_init(|| error.clone());
+        }
     }
 }

@@ -85,10 +85,11 @@ fn soak(pair: Pair, requests: usize) -> Result<String> {
         .build()?;
 
     let started = Instant::now();
-    let mut memory = Vec::new();
+    let (mut memory, mut heap) = (Vec::new(), Vec::new());
     for fifth in 1..=5 {
         chaos.while_restarting(|| traffic::run(&client, &urls, &ledger, requests * fifth / 5))?;
         memory.push(Usage::now().memory);
+        heap.push(HEAP.allocated());
     }
     let seconds = started.elapsed().as_secs_f64();
 
@@ -101,11 +102,15 @@ fn soak(pair: Pair, requests: usize) -> Result<String> {
     wait_until("the client's tasks end", || rig.tasks() == 0);
     wait_until("its connections close", || chaos.open_connections() == 0);
 
-    let mebibytes: Vec<_> = memory.iter().map(|bytes| bytes >> 20).collect();
+    let mebibytes = |samples: &[usize]| Vec::from_iter(samples.iter().map(|bytes| bytes >> 20));
     let report = format!(
         "  {requests} requests in {seconds:.0} s: {} succeeded, {} attempts, errors {:?}\n  \
-         faults: {chaos}\n  resident MiB after each fifth: {mebibytes:?}",
-        stats.succeeded, stats.attempts, stats.errors,
+         faults: {chaos}\n  MiB after each fifth: heap {:?}, resident {:?}",
+        stats.succeeded,
+        stats.attempts,
+        stats.errors,
+        mebibytes(&heap),
+        mebibytes(&memory),
     );
     ledger.audit().with_context(|| report.clone())?;
     ensure!(
