@@ -13,12 +13,14 @@ use crate::tools::{Tools, command, output};
 /// Carries the tools into the namespace, and so marks the process that is inside.
 const INSIDE: &str = "REQFLOW_BENCH_TOOLS";
 
-const SETTINGS: [(&str, &str); 3] = [
+const SETTINGS: [(&str, &str); 4] = [
     // Room for 10,000 connections that open at once.
     ("core/somaxconn", "65535"),
     ("ipv4/ip_local_port_range", "10000 65535"),
     // Otherwise the connections that one contender closed would slow the next.
     ("ipv4/tcp_max_tw_buckets", "0"),
+    // Loopback has no congestion, and a system's own choice may pace packets at a cost in CPU.
+    ("ipv4/tcp_congestion_control", "reno"),
 ];
 
 /// Calls `prepare` while the outside can be reached, then starts this program again in a new
