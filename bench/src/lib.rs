@@ -16,7 +16,7 @@ pub enum Contender {
     CommandJsonl,
     /// The same with `--idempotent`, so that nothing is journalled.
     CommandIdempotent,
-    /// The same with `--resume`, after a run that did nine tenths of the rows.
+    /// `--resume` of the run before it, with a ninth more rows: a job that is 90% done.
     CommandResume,
     /// The command on two cores.
     CommandThreads,

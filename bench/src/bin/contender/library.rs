@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use futures_util::{StreamExt, stream};
+use reqflow::blocking::{self, Iterate};
 use reqflow::{
     Backend, ClientBuilder, Error, Limits, Priority, Request, Response, RuntimeKind,
     TransportConfig, TransportKind,
@@ -45,7 +46,12 @@ pub(crate) async fn all(job: &'static Job) -> Result<Tally> {
 }
 
 pub(crate) fn blocking(job: &'static Job) -> Result<Tally> {
-    anyhow::bail!("{} has not landed", job.contender)
+    let client = blocking::Client::with(backend(job)?, |builder| limit(job, builder))?;
+    let batch = client.batch(requests(job)?).concurrency(job.concurrency);
+    let outcomes = batch.stream().iterate();
+    Ok(outcomes
+        .map(|outcome| accepts(job, &outcome.result))
+        .collect())
 }
 
 pub(crate) async fn status_only(job: &'static Job) -> Result<Tally> {
@@ -89,6 +95,10 @@ pub(crate) async fn urgent(job: &'static Job) -> Result<Tally> {
 }
 
 fn builder(job: &Job) -> Result<ClientBuilder> {
+    Ok(limit(job, backend(job)?.builder()))
+}
+
+fn backend(job: &Job) -> Result<Backend> {
     let mut config = TransportConfig::default();
     if let Some(certificate) = &job.certificate {
         config.extra_roots.push(std::fs::read(certificate)?);
@@ -98,11 +108,14 @@ fn builder(job: &Job) -> Result<ClientBuilder> {
         Contender::OnIsahc => Backend::new().transport(TransportKind::Isahc),
         _ => Backend::new(),
     };
-    let mut builder = backend.config(config).builder();
+    Ok(backend.config(config))
+}
+
+fn limit(job: &Job, mut builder: ClientBuilder) -> ClientBuilder {
     if let Some(slots) = job.per_host {
         builder = builder.per_host(Limits::new().concurrency(slots));
     }
-    Ok(builder.limits(Limits::new().concurrency(job.concurrency)))
+    builder.limits(Limits::new().concurrency(job.concurrency))
 }
 
 fn requests(job: &'static Job) -> Result<impl Iterator<Item = Request> + Send> {

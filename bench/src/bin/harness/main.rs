@@ -19,7 +19,6 @@ use anyhow::{Result, ensure};
 use clap::Parser;
 use reqflow_bench::{Contender, Scheduler};
 
-use crate::nginx::Site;
 use crate::results::{Results, Series};
 use crate::scenario::{Entry, Scenario};
 use crate::tools::Tools;
@@ -127,12 +126,7 @@ fn benchmark(options: &Options, scenarios: &[Scenario]) -> Result<bool> {
 
 /// Gives each contender one run in every round, so that a machine's drift reaches them all.
 fn contest(scenario: &Scenario, tools: &Tools) -> Result<Vec<Series>> {
-    let site = &Site::create(scenario)?;
-    let trial = Trial {
-        scenario,
-        site,
-        tools,
-    };
+    let mut trial = Trial::new(scenario, tools)?;
     let mut field = Vec::new();
     for entry in scenario.entries() {
         for &scheduler in schedulers(scenario, &entry) {

@@ -102,6 +102,11 @@ fn config(scenario: &Scenario, log: bool) -> String {
         Protocol::Tls => ("ssl", tls),
         Protocol::Http2 => ("ssl http2", tls),
     };
+    // Otherwise a client could fall back to HTTP/1.1 unseen.
+    let guard = match scenario.protocol {
+        Protocol::Http2 => "if ($http2 = '') { return 505; }",
+        Protocol::Http1 | Protocol::Tls => "",
+    };
     let reply = match scenario.reply {
         Reply::Small => format!("return 200 '{body}';"),
         Reply::Delayed => format!("echo_read_request_body; echo_sleep 0.05; echo -n '{body}';"),
@@ -116,6 +121,7 @@ fn config(scenario: &Scenario, log: bool) -> String {
         port = PORT,
         protocol = protocol,
         tls = tls,
+        guard = guard,
         reply = reply,
         log = if log {
             "access.log timed buffer=16m"

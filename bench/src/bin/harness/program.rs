@@ -15,7 +15,7 @@ use crate::tools::{Tools, repository};
 /// Files in the folder where a contender runs.
 pub(crate) const INPUT: &str = "input";
 pub(crate) const STDOUT: &str = "stdout";
-const RECORDS: &str = "records.jsonl";
+pub(crate) const RECORDS: &str = "records.jsonl";
 
 const JSON: &str = "Content-Type: application/json";
 

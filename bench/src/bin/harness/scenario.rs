@@ -155,7 +155,10 @@ impl Scenario {
             group.iter().map(move |&contender| Entry {
                 contender,
                 rounds,
-                requests,
+                requests: match contender {
+                    Contender::CommandResume => requests.div_ceil(9),
+                    _ => requests,
+                },
             })
         });
         entries.collect()

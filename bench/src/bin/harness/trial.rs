@@ -7,10 +7,11 @@ use std::time::{Instant, SystemTime};
 
 use anyhow::{Context, Result, bail, ensure};
 use reqflow_bench::{Contender, Job, Tally};
+use tempfile::TempDir;
 
 use crate::figure::{Figure, Sample};
 use crate::nginx::{Account, Site, json_of_size};
-use crate::program::{INPUT, Program, STDOUT};
+use crate::program::{INPUT, Program, RECORDS, STDOUT};
 use crate::results::Series;
 use crate::scenario::Scenario;
 use crate::tools::{Tools, command};
@@ -26,28 +27,39 @@ struct Usage {
     peak_kib: f64,
 }
 
+/// Runs contenders at one scenario.
 pub(crate) struct Trial<'a> {
-    pub(crate) scenario: &'a Scenario,
-    pub(crate) site: &'a Site<'a>,
-    pub(crate) tools: &'a Tools,
+    scenario: &'a Scenario,
+    tools: &'a Tools,
+    site: Site<'a>,
+    /// Where the latest run had its input and output.
+    folder: TempDir,
 }
 
-impl Trial<'_> {
+impl<'a> Trial<'a> {
+    pub(crate) fn new(scenario: &'a Scenario, tools: &'a Tools) -> Result<Self> {
+        Ok(Self {
+            scenario,
+            tools,
+            site: Site::create(scenario)?,
+            folder: TempDir::new()?,
+        })
+    }
+
     /// One more round for this series.
-    pub(crate) fn run(&self, series: &Series) -> Result<Sample> {
-        let folder = tempfile::tempdir()?;
-        let folder = folder.path();
+    pub(crate) fn run(&mut self, series: &Series) -> Result<Sample> {
+        let done = if series.contender == Contender::CommandResume {
+            let records = self.folder.path().join(RECORDS);
+            ensure!(records.exists(), "it can only follow command-jsonl");
+            self.scenario.requests
+        } else {
+            self.folder = TempDir::new()?;
+            0
+        };
+        let folder = self.folder.path();
         let job = self.job(series, folder);
         let program = Program::of(job.contender);
-
-        let mut done = 0;
-        if job.contender == Contender::CommandResume {
-            done = series.requests * 9 / 10;
-            program.add_input(&job, self.scenario, 0..done)?;
-            let _nginx = self.site.serve(false)?;
-            self.launch(&job, folder)?;
-        }
-        program.add_input(&job, self.scenario, done..series.requests)?;
+        program.add_input(&job, self.scenario, done..done + series.requests)?;
 
         let witnessed = self.scenario.limit.is_some() || self.scenario.rate.is_some() || done > 0;
         let nginx = self.site.serve(witnessed)?;
@@ -55,12 +67,14 @@ impl Trial<'_> {
         let account = nginx.stop()?;
 
         let mut tally = program.tally(&job, folder)?;
-        // wrk runs for a time, not for a number of requests.
-        let requests = match job.contender {
-            Contender::Wrk => tally.replies,
-            _ => series.requests - done,
-        };
         tally.replies = tally.replies.saturating_sub(done);
+        // wrk runs for a time, not for a number of requests.
+        let timed = job.contender == Contender::Wrk;
+        let requests = if timed {
+            tally.replies
+        } else {
+            series.requests
+        };
         let (replies, served) = (tally.replies, account.requests - account.log.refused);
         ensure!(
             replies <= requests,
@@ -70,7 +84,11 @@ impl Trial<'_> {
             replies <= served || job.contender == Contender::Engine,
             "it claims {replies} replies, but nginx gave {served}"
         );
-        Ok(self.sample(requests, &tally, &usage, &account))
+        let mut sample = self.sample(requests, &tally, &usage, &account);
+        if timed {
+            sample.remove(&Figure::Lost);
+        }
+        Ok(sample)
     }
 
     fn job(&self, series: &Series, folder: &Path) -> Job {
@@ -110,7 +128,7 @@ impl Trial<'_> {
         let status = process.status()?;
         let seconds = clock.elapsed().as_secs_f64();
 
-        // The command and curl also end this way when a request failed, which the tally shows.
+        // A status for each URL is a result, even if the exit status says that some failed.
         let printed = fs::metadata(folder.join(STDOUT))?.len() > 0;
         if !status.success() && !printed {
             bail!("{status}: {}", fs::read_to_string(folder.join("stderr"))?);
