@@ -5,6 +5,7 @@
 //! after a crash. What it tells the user along the way is in [`report`].
 
 mod budget;
+mod bulk;
 mod input;
 mod options;
 mod output;

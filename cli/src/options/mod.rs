@@ -12,8 +12,9 @@ use anyhow::Result;
 use clap::{Args, Parser, ValueEnum};
 use reqflow::{Method, Rate};
 
+use crate::bulk::BulkOptions;
 use crate::shard::{Shard, ShardBy};
-pub(crate) use values::{Assignment, Cap, NamedLimit, Statuses, method, timeout};
+pub(crate) use values::{Assignment, Cap, NamedLimit, Statuses, count, method, timeout};
 
 const EXAMPLES: &str = r#"Examples:
   Print "200 https://…" for each URL of a list:
@@ -29,6 +30,9 @@ const EXAMPLES: &str = r#"Examples:
 
   Download files, four at a time from each host:
     reqflow images.csv --per-host 4 --save images --save-as '{{id}}.jpg'
+
+  Make JSON-RPC calls, a hundred to a request:
+    reqflow calls.jsonl --url https://rpc.example --bulk 100 --match id=/id --item-error /error
 
 Exit status:
   0 every row succeeded; 1 some failed; 2 could not start or write; 130 interrupted"#;
@@ -67,6 +71,8 @@ pub(crate) struct Options {
     pub restart: RestartOptions,
     #[command(flatten, next_help_heading = "Many machines")]
     pub fleet: FleetOptions,
+    #[command(flatten, next_help_heading = "Bulk endpoints")]
+    pub bulk: BulkOptions,
 }
 
 impl Options {

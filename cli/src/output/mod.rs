@@ -13,7 +13,7 @@ use crate::options::OutputFormat;
 use crate::request::Secrets;
 use crate::restart::Stored;
 pub(crate) use jsonl::Object;
-pub(crate) use record::{Record, is_disk_full, on_one_line};
+pub(crate) use record::{Part, Record, is_disk_full, on_one_line};
 pub(crate) use table::Table;
 pub(crate) use text::printable;
 pub(crate) use writer::{Destination, Queue, Writer};

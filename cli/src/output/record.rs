@@ -22,6 +22,15 @@ pub(crate) struct Record<'a> {
     pub time: Duration,
     pub response: Option<&'a Response>,
     pub error: Option<&'a Error>,
+    pub part: Part<'a>,
+}
+
+/// How much of the reply's body is this row's. With `--bulk`, it shares the reply with others.
+#[derive(Clone, Copy)]
+pub(crate) enum Part<'a> {
+    Whole,
+    Element(&'a RawValue),
+    Nothing,
 }
 
 #[derive(Serialize)]
@@ -49,6 +58,7 @@ impl<'a> From<&'a Outcome> for Record<'a> {
             time: outcome.in_flight,
             response: outcome.response(),
             error: outcome.result.as_ref().err(),
+            part: Part::Whole,
         }
     }
 }
@@ -146,10 +156,14 @@ impl<'a> Record<'a> {
         match (self.is_ok(), file, fallback) {
             (true, Some(file), _) => Some(Body::File(secrets.hide(file))),
             (false, _, Some(fallback)) => Some(Body::Text(fallback.into())),
-            _ => self
-                .response
-                .filter(|response| !response.body().is_empty())
-                .map(Body::of),
+            _ => match self.part {
+                Part::Whole => self
+                    .response
+                    .filter(|response| !response.body().is_empty())
+                    .map(Body::of),
+                Part::Element(element) => Some(Body::Json(element.to_owned())),
+                Part::Nothing => None,
+            },
         }
     }
 }

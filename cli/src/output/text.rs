@@ -24,7 +24,7 @@ pub(super) fn write(record: Record<'_>, layout: &Layout, out: &mut Vec<u8>) -> i
             failure.kind,
             printable(&failure.message)
         )?;
-        if kind == Some(ErrorKind::InvalidRequest) {
+        if matches!(kind, Some(ErrorKind::InvalidRequest | ErrorKind::Item)) {
             write!(out, " (line {})", record.row().id.line)?;
         }
         writeln!(out)?;

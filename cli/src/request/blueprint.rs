@@ -54,7 +54,7 @@ impl Blueprint {
             body: None,
             key: parse("--limit-key", &options.pace.limit_key, Place::TEXT)?,
             cost: parse("--cost", &options.pace.cost, Place::TEXT)?,
-            method: options.request.method.clone(),
+            method: (options.request.method.clone()).or(options.bulk.size.map(|_| Method::POST)),
             tag: options.request.tag.as_deref().map(Arc::from),
             idempotent: (failure.idempotent || failure.no_idempotent).then_some(failure.idempotent),
             file_name: parse("--save-as", &options.output.save_as, file_name)?,

@@ -8,10 +8,11 @@ use reqflow::http::HeaderName;
 use reqflow::{FileSink, Method, Request};
 
 use super::Secrets;
-use super::blueprint::Blueprint;
+use super::blueprint::{Blueprint, Body};
 use super::files::{Files, check_name};
 use super::overrides::{Overrides, request_field};
 use super::template::Variables;
+use crate::bulk::Packing;
 use crate::input::{Fields, Input, RawRow, is_null, same_name, text_of};
 use crate::options::{Assignment, InputFormat, Options};
 use crate::report::warn;
@@ -38,6 +39,7 @@ pub(crate) struct Planner {
     is_bare: bool,
     has_warned: bool,
     pub replies: Replies,
+    pub packing: Option<Arc<Packing>>,
     /// Whether the URL's field is given back with the data.
     pub echoes_url_field: bool,
 }
@@ -51,12 +53,26 @@ impl Planner {
         }
         let folder = options.output.save.clone();
         let folder = folder.or_else(|| blueprint.file_name.as_ref().map(|_| "".into()));
-        let used: Vec<_> = blueprint.fields().map(String::from).collect();
+        let mut used: Vec<_> = blueprint.fields().map(String::from).collect();
+        let packing = Packing::new(&options.bulk)?;
+        match (&packing, &blueprint.body) {
+            (None, _) => {}
+            (Some(packing), Some((Body::Text(body), _))) => {
+                packing.check_template(&body.sample()?)?
+            }
+            (Some(packing), None) if blueprint.url.is_some() => {
+                used.extend(packing.fields().map(String::from))
+            }
+            (Some(_), _) => ensure!(
+                input.format() == InputFormat::Jsonl,
+                "--bulk needs the endpoint that takes the rows; name it with --url"
+            ),
+        }
 
         let planner = Self {
             format: input.format(),
             url_field: options.input.url_column.clone().unwrap_or("url".into()),
-            defaults: options.input.set.clone().into(),
+            defaults: last_for_each_field(&options.input.set),
             files: folder.map(Files::new),
             is_bare: input.format() == InputFormat::Urls
                 && blueprint.url.is_none()
@@ -65,6 +81,7 @@ impl Planner {
             blueprint,
             has_warned: false,
             replies: Replies::All,
+            packing,
             echoes_url_field: false,
         };
         planner.check_fields(input)?;
@@ -252,6 +269,10 @@ impl Planner {
         fields: &Fields<'_>,
         echo: &mut Echo,
     ) -> Result<Request> {
+        if let Some(packing) = &self.packing {
+            // The reply holds the row's answer, so it is read whether it is kept or not.
+            return packing.id_of(&request).map(|_| request);
+        }
         let Some(files) = &mut self.files else {
             let is_kept = match self.replies {
                 Replies::ExceptToGet => request.method() != Method::GET,
@@ -270,6 +291,20 @@ impl Planner {
         echo.file = Some(path.display().to_string());
         Ok(request.sink(FileSink::new(path)))
     }
+}
+
+/// The last `--set` of a field wins, so that the command line overrules an options file.
+fn last_for_each_field(sets: &[Assignment]) -> Arc<[Assignment]> {
+    let is_last = |&(at, set): &(usize, &Assignment)| {
+        !sets[at + 1..]
+            .iter()
+            .any(|later| same_name(&later.field, &set.field))
+    };
+    sets.iter()
+        .enumerate()
+        .filter(is_last)
+        .map(|(_, set)| set.clone())
+        .collect()
 }
 
 /// A request that fails unsent, for this reason and no other.

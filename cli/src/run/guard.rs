@@ -7,6 +7,7 @@ use reqflow::{
     async_trait, http,
 };
 
+use crate::bulk::Packed;
 use crate::output::{Layout, Queue, Record};
 use crate::restart::Entry;
 use crate::row::{Journalled, Row};
@@ -54,13 +55,24 @@ impl Guard {
 impl Observer for Guard {
     fn attempt(&self, attempt: &Attempt<'_>) {
         if !attempt.request.is_idempotent() {
-            self.after_attempt(Row::of(attempt.request), attempt.may_have_run);
+            for row in rows(attempt.request.get_data(), attempt.request.get_data()) {
+                self.after_attempt(row, attempt.may_have_run);
+            }
         }
     }
 
     fn outcome(&self, outcome: &Outcome) {
-        self.keep(outcome.into());
+        // Packed rows are kept one by one, once the reply has been taken apart.
+        if outcome.request.get_data::<Row>().is_some() {
+            self.keep(outcome.into());
+        }
     }
+}
+
+/// The rows that a request carries: its data is one or the other.
+fn rows<'a>(alone: Option<&'a Row>, packed: Option<&'a Packed>) -> impl Iterator<Item = &'a Row> {
+    let packed = packed.into_iter().flat_map(|packed| &packed.0);
+    alone.into_iter().chain(packed.map(Row::of))
 }
 
 /// Holds a request that is not idempotent until the journal would remember it after a power cut.
@@ -78,10 +90,7 @@ impl Transport for Guarded {
     ) -> Result<http::Response<Body>, TransportError> {
         if !exchange.is_idempotent() {
             exchange.connecting();
-            exchange
-                .data::<Row>()
-                .into_iter()
-                .for_each(|row| self.guard.before_attempt(row));
+            rows(exchange.data(), exchange.data()).for_each(|row| self.guard.before_attempt(row));
             if !self.guard.queue.sync().await {
                 let error =
                     TransportError::new(ErrorKind::Cancelled, "the journal cannot be written");

@@ -87,6 +87,13 @@ pub(super) struct Requests {
     chunk: VecDeque<Request>,
 }
 
+impl Requests {
+    /// Whether the next row may be long in coming.
+    pub(super) fn can_stall(&self) -> bool {
+        self.shared.is_eager
+    }
+}
+
 impl Stream for Requests {
     type Item = Request;
 

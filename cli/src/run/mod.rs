@@ -23,6 +23,7 @@ use crate::Exit;
 use crate::options::Options;
 use crate::output::{Destination, Layout, Queue, Writer};
 use crate::report::{Progress, Summary, SummaryFile, Tally, Watchers};
+use crate::request::Replies;
 use crate::restart::{History, Job, Mark, Stored};
 use crate::row::RowId;
 use crate::settings::{Pace, Runtime, Settings, Target, client_builder, transport_config};
@@ -116,6 +117,8 @@ impl<'a> Run<'a> {
 
         let tally = Tally::new(&history);
         let progress = Progress::start(&self.client, &tally, &settings);
+        let packing = settings.planner.packing.clone();
+        let keeps_bodies = settings.planner.replies != Replies::None;
         let (feed, input) = Feed::new(settings, history, options.pace.shuffle);
         let rows = reader::start(feed, input, &self.client, &self.pace, &tally, &stop)?;
         let sending = Sending {
@@ -123,6 +126,8 @@ impl<'a> Run<'a> {
             concurrency: self.pace.concurrency,
             ordered: options.output.ordered && !options.pace.shuffle,
             fail_fast: options.failure.fail_fast,
+            packing,
+            keeps_bodies,
         };
         let mut recorder = Recorder {
             layout: self.layout.clone(),

@@ -6,8 +6,10 @@ use anyhow::anyhow;
 use futures_util::StreamExt;
 use reqflow::Client;
 
+use super::guard::Guard;
 use super::handoff::Requests;
 use super::stop::{Cause, Stop};
+use crate::bulk::{self, Packing};
 use crate::output::{Layout, Queue, Record, is_disk_full};
 use crate::report::Tally;
 
@@ -17,11 +19,16 @@ pub(super) struct Sending {
     pub concurrency: usize,
     pub ordered: bool,
     pub fail_fast: bool,
+    pub packing: Option<Arc<Packing>>,
+    pub keeps_bodies: bool,
 }
 
 impl Sending {
     /// Sends a request for each row, and gives `recorder` each row once it has finished.
-    pub(super) async fn run(self, rows: Requests, recorder: &mut Recorder) {
+    pub(super) async fn run(mut self, rows: Requests, recorder: &mut Recorder) {
+        if let Some(packing) = self.packing.take() {
+            return self.run_in_bulk(packing, rows, recorder).await;
+        }
         let mut batch = self.client.batch_stream(rows).concurrency(self.concurrency);
         if self.fail_fast {
             batch = batch.fail_fast();
@@ -31,9 +38,34 @@ impl Sending {
         } else {
             batch.stream()
         };
-        recorder.stop.attach(outcomes.handle());
+        let handle = outcomes.handle();
+        recorder.stop.attach(move || handle.stop());
         while let Some(outcome) = outcomes.next().await {
             recorder.record(Record::from(&outcome)).await;
+        }
+    }
+
+    async fn run_in_bulk(self, packing: Arc<Packing>, rows: Requests, recorder: &mut Recorder) {
+        let (can_stall, keeps_bodies) = (rows.can_stall(), self.keeps_bodies);
+        let bulk = packing.bulk(&self.client, rows, can_stall);
+        let mut bulk = bulk.concurrency(self.concurrency);
+        if self.fail_fast {
+            bulk = bulk.fail_fast();
+        }
+        if recorder.has_journal {
+            let (queue, layout) = (recorder.queue.clone(), recorder.layout.clone());
+            let guard = Guard { queue, layout };
+            bulk = bulk.inspect(move |outcome| guard.keep(bulk::record(outcome, keeps_bodies)));
+        }
+        let mut outcomes = if self.ordered {
+            bulk.stream_ordered()
+        } else {
+            bulk.stream()
+        };
+        let handle = outcomes.handle();
+        recorder.stop.attach(move || handle.stop());
+        while let Some(outcome) = outcomes.next().await {
+            recorder.record(bulk::record(&outcome, keeps_bodies)).await;
         }
     }
 }

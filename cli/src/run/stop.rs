@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use reqflow::BatchHandle;
 
 /// Why a run ends early.
 pub(super) enum Cause {
@@ -20,12 +19,12 @@ pub(super) struct Stop(Mutex<State>);
 #[derive(Default)]
 struct State {
     causes: Vec<Cause>,
-    batch: Option<BatchHandle>,
+    stop_sending: Option<Box<dyn FnOnce() + Send>>,
 }
 
 impl Stop {
-    pub(super) fn attach(&self, batch: BatchHandle) {
-        self.update(|state| state.batch = Some(batch));
+    pub(super) fn attach(&self, stop_sending: impl FnOnce() + Send + 'static) {
+        self.update(|state| state.stop_sending = Some(Box::new(stop_sending)));
     }
 
     pub(super) fn because(&self, cause: Cause) {
@@ -40,10 +39,12 @@ impl Stop {
         let mut state = self.0.lock();
         change(&mut state);
         let is_due = !state.causes.is_empty();
-        let batch = state.batch.take_if(|_| is_due);
+        let stop_sending = state.stop_sending.take_if(|_| is_due);
         // Stopping tells the observers of what it cancels, and they may come back here.
         drop(state);
-        batch.inspect(BatchHandle::stop);
+        if let Some(stop_sending) = stop_sending {
+            stop_sending();
+        }
     }
 
     /// Stops at the first Ctrl-C or SIGTERM, and exits at the second.

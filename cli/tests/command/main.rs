@@ -2,6 +2,7 @@
 
 #![cfg(unix)]
 
+mod bulk;
 mod connection;
 mod failure;
 mod harness;

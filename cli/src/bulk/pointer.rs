@@ -1,0 +1,54 @@
+//! JSON pointers, followed through text so that no number is rounded on the way.
+
+use std::collections::HashMap;
+use std::str::FromStr;
+
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use crate::input::{is_null, text_of};
+
+/// A path into a JSON value, as RFC 6901 writes it.
+#[derive(Clone)]
+pub(super) struct Pointer(Vec<String>);
+
+impl FromStr for Pointer {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if !text.is_empty() && !text.starts_with('/') {
+            let meant = text.replace('.', "/");
+            return Err(format!(
+                "a JSON pointer starts with a slash, as in /{meant}"
+            ));
+        }
+        let unescape = |step: &str| step.replace("~1", "/").replace("~0", "~");
+        Ok(Self(text.split('/').skip(1).map(unescape).collect()))
+    }
+}
+
+impl Pointer {
+    pub(super) fn follow<'a>(&self, from: &'a RawValue) -> Option<&'a RawValue> {
+        self.0.iter().try_fold(from, |value, step| {
+            if value.get().starts_with('[') {
+                let elements: Vec<&RawValue> = serde_json::from_str(value.get()).ok()?;
+                elements.get(step.parse::<usize>().ok()?).copied()
+            } else {
+                let members: HashMap<String, &RawValue> = serde_json::from_str(value.get()).ok()?;
+                members.get(step).copied()
+            }
+        })
+    }
+}
+
+/// A value as it is matched, unless it is null: the same however a server spells it back. A CSV
+/// file's `"7"` and a server's `7` are alike.
+pub(super) fn comparable(value: &RawValue) -> Option<String> {
+    if value.get().starts_with(['[', '{']) {
+        let mut value: Value = value.get().parse().ok()?;
+        value.sort_all_objects();
+        return Some(value.to_string());
+    }
+    let text = text_of(value).ok().filter(|_| !is_null(value))?;
+    Some(text.into())
+}
