@@ -81,6 +81,10 @@ impl Limiter {
         )))
     }
 
+    pub(crate) fn has_rates(&self) -> bool {
+        !self.pacers.is_empty()
+    }
+
     pub(crate) fn has_slot(&self, priority: Priority) -> bool {
         let reserved = if priority == Priority::High {
             0

@@ -153,16 +153,18 @@ impl Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.message)?;
-        if f.alternate() {
-            for cause in std::iter::successors(self.source(), |&cause| cause.source()) {
-                let cause = cause.to_string();
-                if !self.0.message.contains(&cause) {
-                    write!(f, ": {cause}")?;
-                }
+        if !f.alternate() {
+            return f.write_str(&self.0.message);
+        }
+        let mut text = self.0.message.clone();
+        for cause in std::iter::successors(self.source(), |&cause| cause.source()) {
+            // A message often quotes its cause already.
+            let cause = cause.to_string();
+            if !text.contains(&cause) {
+                text = format!("{text}: {cause}");
             }
         }
-        Ok(())
+        f.write_str(&text)
     }
 }
 

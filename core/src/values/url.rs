@@ -148,31 +148,33 @@ fn has_scheme(text: &str) -> bool {
 }
 
 fn is_normal_host(host: &str) -> bool {
-    let labels = || host.as_bytes().split(|&byte| byte == b'.');
+    let bytes = host.as_bytes();
+    let last_label = bytes
+        .rsplit(|&byte| byte == b'.')
+        .next()
+        .unwrap_or_default();
     // A last label that could be a number makes the host an IPv4 address.
-    if !labels()
-        .next_back()
-        .and_then(<[u8]>::first)
-        .is_some_and(u8::is_ascii_lowercase)
-    {
+    if !last_label.first().is_some_and(u8::is_ascii_lowercase) {
         return host.parse::<std::net::Ipv4Addr>().is_ok();
     }
-    labels().all(|label| {
-        !label.starts_with(b"xn--")
-            && label
-                .iter()
-                .all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+    // Punycode, which starts with `xn--`, has to be checked.
+    all_pairs(bytes, |byte, next| {
+        matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.') && (byte, next) != (b'-', b'-')
     })
 }
 
 fn is_normal_path(path: &str) -> bool {
-    let bytes = path.as_bytes();
-    bytes.iter().enumerate().all(|(at, byte)| match byte {
-        // `.` and `..` segments get resolved, even when they are escaped.
-        b'/' => !matches!(bytes.get(at + 1), Some(b'.' | b'%')),
-        b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'$'..=b'&' | b'('..=b'.' => true,
-        _ => b"_~!:;=?@".contains(byte),
+    // `.` and `..` segments get resolved, even when they are escaped.
+    all_pairs(path.as_bytes(), |byte, next| {
+        matches!(byte, b'!' | b'$'..=b'&' | b'('..=b';' | b'=' | b'?'..=b'Z' | b'_' | b'a'..=b'z' | b'~')
+            && !matches!((byte, next), (b'/', b'.' | b'%'))
     })
+}
+
+/// Whether `test` holds for every byte and the one after it, which is 0 for the last.
+fn all_pairs(bytes: &[u8], test: impl Fn(u8, u8) -> bool) -> bool {
+    bytes.array_windows().all(|&[byte, next]| test(byte, next))
+        && bytes.last().is_none_or(|&last| test(last, 0))
 }
 
 /// The name and port that a request goes to, and that per-host limits count by.

@@ -246,7 +246,7 @@ async fn run_batch(
         batch.stream()
     };
     let handle = outcomes.handle();
-    let mut read = outcomes.for_each(|outcome| std::future::ready(indices.push(outcome.index)));
+    let mut read = outcomes.map(|outcome| indices.push(outcome.index)).count();
     if let End::Stop(after) | End::Drop(after) = *end {
         select(&mut read, sim.sleep(ms(after))).await;
     }

@@ -4,24 +4,19 @@ use std::time::Instant;
 
 use super::crew::Flight;
 use super::gate::{GateId, Rule};
-use super::queue::{Queue, QueueId, Rank};
+use super::queue::{Path, Queue, QueueId, Rank};
 use super::{Scheduler, Timer};
+use crate::engine::job::Job;
 use crate::policy::{Obstacle, Signal};
 use crate::values::{Bottleneck, ErrorKind};
 
 impl Scheduler {
     /// Admits every request that can go now, best first.
     pub(super) fn dispatch(&mut self) {
-        while let Some(&(_, id)) = self.gates[self.client].parked.first() {
+        while let Some((_, id)) = self.gates[self.client].parked.first() {
             let queue = &self.queues[id];
             let (path, next) = (queue.path, self.next_position(queue));
-            let (job, rank) = (&*queue.jobs[next], queue.rank());
-            let obstacle = |gate| Some((gate, self.gates[gate].obstacle(job, rank, self.now)?));
-            match path
-                .gates()
-                .find_map(obstacle)
-                .or_else(|| obstacle(self.client))
-            {
+            match self.first_obstacle(queue, &queue.jobs[next]) {
                 None => self.admit(id, next),
                 Some((_, Obstacle::Refusal(error))) => {
                     let mut job = self.take_queued(id, next);
@@ -50,15 +45,29 @@ impl Scheduler {
                     break;
                 }
             }
-            path.gates().for_each(|gate| self.open(gate));
+            self.open_all(&path);
         }
         self.feed_batches();
+    }
+
+    fn first_obstacle(&self, queue: &Queue, job: &Job) -> Option<(GateId, Obstacle)> {
+        let mut doubtful = queue
+            .path
+            .all()
+            .iter()
+            .filter(|&&gate| !self.gates[gate].is_wide_open(job));
+        doubtful.find_map(|&gate| {
+            Some((
+                gate,
+                self.gates[gate].obstacle(job, queue.rank(), self.now)?,
+            ))
+        })
     }
 
     /// The oldest request goes next. A probe is the newest, since the oldest are those that
     /// have just failed, and may be all that is wrong with the host.
     fn next_position(&self, queue: &Queue) -> usize {
-        if self.gates[queue.path.health].health().is_probing() {
+        if self.gates[queue.path.health()].health().is_probing() {
             queue.jobs.len() - 1
         } else {
             0
@@ -71,17 +80,13 @@ impl Scheduler {
         let queue = &mut self.queues[id];
         queue.in_flight += 1;
         queue.turn = self.turn;
-        for gate in queue.path.limits().chain([self.client]) {
+        for &gate in queue.path.limits() {
             self.gates[gate].limiter_mut().admit(job.cost(), self.now);
         }
-        let ticket = self.gates[queue.path.health].health_mut().admit(self.now);
+        let ticket = self.gates[queue.path.health()].health_mut().admit(self.now);
 
-        let since = std::mem::replace(&mut self.holdups.last_admission, self.now).max(job.taken);
-        if let Some(bottleneck) = queue.held_by.take().or(self.holdups.latest)
-            && since < self.now
-        {
-            *self.holdups.totals.entry(bottleneck).or_default() += self.now - since;
-        }
+        self.holdups
+            .admit(queue.held_by.take(), job.taken, self.now);
         let flight = Flight {
             queue: id,
             batch: queue.route.batch,
@@ -97,10 +102,10 @@ impl Scheduler {
         let queue = &mut self.queues[flight.queue];
         queue.in_flight -= 1;
         let path = queue.path;
-        for gate in path.limits().chain([self.client]) {
+        for &gate in path.limits() {
             self.gates[gate].limiter_mut().release();
         }
-        self.gates[path.health].health_mut().report(
+        self.gates[path.health()].health_mut().report(
             flight.ticket,
             signal,
             self.health_rules,
@@ -109,7 +114,7 @@ impl Scheduler {
         self.batches.touch(flight.batch);
         self.requeue(flight.queue);
         if let Signal::Refused { .. } = signal {
-            self.fail_deadlines_within_pause(path.health);
+            self.fail_deadlines_within_pause(path.health());
         }
     }
 
@@ -118,18 +123,27 @@ impl Scheduler {
         self.park(id, self.client);
         let queue = &self.queues[id];
         let (path, unused) = (queue.path, queue.is_unused());
-        path.gates().for_each(|gate| self.open(gate));
+        self.open_all(&path);
         if unused {
             let batch = self.queues.remove(id).route.batch;
-            path.gates().for_each(|gate| self.gates[gate].users -= 1);
+            path.own()
+                .iter()
+                .for_each(|&gate| self.gates[gate].users -= 1);
             self.batches.touch(batch);
         }
     }
 
+    fn open_all(&mut self, path: &Path) {
+        for &gate in path.own() {
+            if self.gates[gate].parked.first().is_some() {
+                self.open(gate);
+            }
+        }
+    }
+
     /// Lets a gate's best queue try again, if the gate would let it through.
-    #[inline]
     pub(super) fn open(&mut self, gate: GateId) {
-        if let Some(&(rank, id)) = self.gates[gate].parked.first() {
+        if let Some((rank, id)) = self.gates[gate].parked.first() {
             let queue = &self.queues[id];
             match self.gates[gate].obstacle(&queue.jobs[self.next_position(queue)], rank, self.now)
             {
@@ -164,7 +178,7 @@ impl Scheduler {
             _ => (gate, queue.rank()),
         });
         if let Some((gate, rank)) = std::mem::replace(&mut queue.parked, place) {
-            self.gates[gate].parked.remove(&(rank, id));
+            self.gates[gate].parked.remove((rank, id));
         }
         if let Some((gate, rank)) = place {
             self.gates[gate].parked.insert((rank, id));

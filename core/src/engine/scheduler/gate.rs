@@ -1,15 +1,15 @@
 //! Gates: the things that a queue can wait on.
 
-use std::collections::BTreeSet;
 use std::ops::{Index, IndexMut};
 use std::time::Instant;
 
 use slab::Slab;
 
-use super::queue::{QueueId, Rank};
+use super::line::Line;
+use super::queue::Rank;
 use crate::engine::job::Job;
 use crate::policy::{Health, Limiter, Obstacle};
-use crate::values::Bottleneck;
+use crate::values::{Bottleneck, Priority};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct GateId(u32);
@@ -17,8 +17,7 @@ pub(super) struct GateId(u32);
 /// One condition for sending, and the queues that wait for it to hold.
 pub(super) struct Gate {
     pub(super) rule: Rule,
-    /// Best first.
-    pub(super) parked: BTreeSet<(Rank, QueueId)>,
+    pub(super) parked: Line,
     /// The soonest timer that is set for it.
     pub(super) timer: Option<Instant>,
     /// How many queues pass through it.
@@ -35,6 +34,16 @@ pub(super) enum Rule {
 }
 
 impl Gate {
+    /// A cheap test that most gates pass most of the time. The others need [`obstacle`](Self::obstacle).
+    #[inline]
+    pub(super) fn is_wide_open(&self, job: &Job) -> bool {
+        match &self.rule {
+            Rule::Limits(limiter) => !limiter.has_rates() && limiter.has_slot(Priority::Normal),
+            Rule::Health(health) => health.is_untroubled(),
+            Rule::Unread => job.mailbox.has_room_for(job.index),
+        }
+    }
+
     pub(super) fn obstacle(&self, job: &Job, rank: Rank, now: Instant) -> Option<Obstacle> {
         match &self.rule {
             Rule::Limits(limiter) => {
@@ -100,7 +109,7 @@ impl Gates {
     pub(super) fn add(&mut self, rule: Rule) -> GateId {
         GateId(self.0.insert(Gate {
             rule,
-            parked: BTreeSet::new(),
+            parked: Line::default(),
             timer: None,
             users: 0,
         }) as u32)

@@ -14,14 +14,16 @@ mod admission;
 mod batches;
 mod crew;
 mod gate;
+mod holdups;
+mod line;
 mod peers;
 mod queue;
 mod waiting;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::task::{Poll, Waker};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use futures_util::task::AtomicWaker;
 use hashbrown::HashMap;
@@ -34,10 +36,11 @@ use super::job::{Job, JobId};
 use super::{BatchOptions, LookAhead};
 use crate::observers::Stats;
 use crate::policy::{HealthRules, Limiter, Signal};
-use crate::values::{Bottleneck, Error, Level, Limits, Scope, later};
+use crate::values::{Error, Level, Limits, Scope, later};
 use batches::Batches;
 use crew::Crew;
 use gate::{GateId, Gates, Rule};
+use holdups::Holdups;
 use peers::Peers;
 use queue::{QueueId, Queues};
 
@@ -83,13 +86,6 @@ enum Clock {
     },
 }
 
-/// Which limit the work has been waiting on.
-struct Holdups {
-    latest: Option<Bottleneck>,
-    last_admission: Instant,
-    totals: BTreeMap<Bottleneck, Duration>,
-}
-
 /// What the scheduler wants done once its lock is released.
 #[derive(Default)]
 pub(super) struct Effects {
@@ -123,11 +119,7 @@ impl Scheduler {
             singles: HashMap::new(),
             timers: BTreeSet::new(),
             clock: Clock::NotStarted,
-            holdups: Holdups {
-                latest: None,
-                last_admission: now,
-                totals: BTreeMap::new(),
-            },
+            holdups: Holdups::new(now),
             effects: Effects::default(),
         };
         let singles = scheduler.open_batch(BatchOptions::default());
@@ -255,7 +247,7 @@ impl Scheduler {
         stats.in_flight = self.gates[self.client].limiter().in_flight();
         stats.waiting = self.batches.waiting();
         stats.bottleneck = self.holdups.latest.filter(|_| stats.waiting > 0);
-        stats.held_back.clone_from(&self.holdups.totals);
+        stats.held_back = self.holdups.totals();
     }
 
     fn set_timer(&mut self, due: Instant, timer: Timer) {

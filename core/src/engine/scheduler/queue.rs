@@ -25,26 +25,49 @@ pub(super) struct Route {
     pub(super) priority: Priority,
 }
 
-/// The gates that a queue passes, besides the client's.
+/// The gates that a queue passes, narrowest first, so that it waits where it is in the fewest
+/// others' way.
 #[derive(Clone, Copy)]
 pub(super) struct Path {
-    pub(super) unread: GateId,
-    pub(super) health: GateId,
-    pub(super) key: Option<GateId>,
-    pub(super) host: GateId,
-    pub(super) batch: GateId,
+    gates: [GateId; 6],
+    len: usize,
 }
 
 impl Path {
-    /// Narrowest first, so that a queue waits where it is in the fewest others' way.
-    #[inline]
-    pub(super) fn gates(self) -> impl Iterator<Item = GateId> {
-        [self.unread, self.health].into_iter().chain(self.limits())
+    pub(super) fn new(
+        unread: GateId,
+        health: GateId,
+        route: Route,
+        batch: GateId,
+        client: GateId,
+    ) -> Self {
+        match route.key {
+            Some(key) => Self {
+                gates: [unread, health, key, route.host, batch, client],
+                len: 6,
+            },
+            None => Self {
+                gates: [unread, health, route.host, batch, client, client],
+                len: 5,
+            },
+        }
     }
 
-    #[inline]
-    pub(super) fn limits(self) -> impl Iterator<Item = GateId> {
-        self.key.into_iter().chain([self.host, self.batch])
+    pub(super) fn health(&self) -> GateId {
+        self.gates[1]
+    }
+
+    pub(super) fn all(&self) -> &[GateId] {
+        &self.gates[..self.len]
+    }
+
+    /// All but the client's.
+    pub(super) fn own(&self) -> &[GateId] {
+        &self.gates[..self.len - 1]
+    }
+
+    pub(super) fn limits(&self) -> &[GateId] {
+        &self.gates[2..self.len]
     }
 }
 

@@ -64,14 +64,14 @@ impl Scheduler {
     fn hopeless(&self, path: Path, job: &Job) -> Option<Error> {
         if job
             .deadline
-            .is_some_and(|end| end <= self.gates[path.health].health().paused_until())
+            .is_some_and(|end| end <= self.gates[path.health()].health().paused_until())
         {
             return Some(paused_past_deadline());
         }
         let cost = job.request.details().cost?;
         path.limits()
-            .chain([self.client])
-            .find_map(|gate| self.gates[gate].limiter().refusal(cost))
+            .iter()
+            .find_map(|&gate| self.gates[gate].limiter().refusal(cost))
     }
 
     fn queue_for(&mut self, job: &Job) -> QueueId {
@@ -90,14 +90,10 @@ impl Scheduler {
         self.queues.find_or_add(route, || {
             let (batch, unread) = self.batches.gates(route.batch);
             let health = key.unwrap_or(host).health;
-            let path = Path {
-                unread,
-                health,
-                key: route.key,
-                host: route.host,
-                batch,
-            };
-            path.gates().for_each(|gate| self.gates[gate].users += 1);
+            let path = Path::new(unread, health, route, batch, self.client);
+            path.own()
+                .iter()
+                .for_each(|&gate| self.gates[gate].users += 1);
             path
         })
     }
@@ -144,7 +140,7 @@ impl Scheduler {
         let timers = self.timers.iter().take_while(|&&(due, _)| due <= until);
         let doomed: Vec<_> = timers
             .filter_map(|&(_, timer)| match timer {
-                Timer::Deadline(id, job) if self.queues[id].path.health == health => {
+                Timer::Deadline(id, job) if self.queues[id].path.health() == health => {
                     Some((id, job))
                 }
                 _ => None,

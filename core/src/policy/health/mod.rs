@@ -68,6 +68,10 @@ impl Health {
             .or_else(|| self.pushback.obstacle(now))
     }
 
+    pub(crate) fn is_untroubled(&self) -> bool {
+        !self.outage.is_probing() && self.pushback.is_untroubled()
+    }
+
     /// Whether the next attempt would be a probe.
     pub(crate) fn is_probing(&self) -> bool {
         self.outage.is_probing()

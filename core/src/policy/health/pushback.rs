@@ -60,6 +60,10 @@ impl Pushback {
         (ready > now).then_some(Obstacle::Until(ready, Bottleneck::Pushback))
     }
 
+    pub(super) fn is_untroubled(&self) -> bool {
+        self.trouble.is_none()
+    }
+
     pub(super) fn paused_until(&self) -> Instant {
         self.paused_until
     }
@@ -70,7 +74,7 @@ impl Pushback {
             now > self.paused_until.max(paced.unwrap_or(self.paused_until)) + MEMORY
         });
         match &mut self.trouble {
-            None if now - self.tally.since > MEMORY => self.tally = Tally::new(now),
+            None if now > self.tally.since + MEMORY => self.tally = Tally::new(now),
             None => {}
             Some(trouble) => {
                 if let Some(penalty) = trouble.penalty.take() {
