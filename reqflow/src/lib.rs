@@ -1,4 +1,34 @@
 //! Sends a great many HTTP requests, as fast as each server allows, and accounts for every one.
+//!
+//! ```no_run
+//! use reqflow::{Limits, Rate, StreamExt};
+//!
+//! # async fn example(urls: Vec<String>) -> Result<(), reqflow::Error> {
+//! let client = reqflow::builder()
+//!     .per_host(Limits::new().concurrency(8).rate(Rate::per_minute(600)))
+//!     .build()?;
+//!
+//! let mut outcomes = client.batch(urls).stream();
+//! while let Some(outcome) = outcomes.next().await {
+//!     match outcome.result {
+//!         Ok(reply) => println!("{} {}", reply.status(), reply.url()),
+//!         Err(error) => println!("{}: {error}", outcome.request.url()),
+//!     }
+//! }
+//! # Ok(()) }
+//! ```
+//!
+//! Start with [`builder`], [`Client`] and [`Batch`], or with [`blocking`] if the program has no
+//! async runtime. [`Bulk`] packs many items into each request, and [`Throttle`] puts the same
+//! limits around any function.
+//!
+//! | feature | adds |
+//! |---|---|
+//! | `hyper` (default), `isahc` | a transport: hyper with rustls, or libcurl |
+//! | `tokio` (default), `smol` | a runtime |
+//! | `testing` | `testing::Mock` and `testing::Sim`, for tests with no socket and no real clock |
+//!
+//! With several on, a [`Backend`] names the pair.
 
 mod backend;
 pub mod blocking;
@@ -19,3 +49,9 @@ pub use backend::{Backend, RuntimeKind, TransportKind};
 pub fn builder() -> ClientBuilder {
     Backend::new().builder()
 }
+
+/// Makes the examples of the manual doctests.
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+#[doc = include_str!("../../docs/library.md")]
+struct Manual;

@@ -1,20 +1,18 @@
 //! A long-lived task that runs one attempt after another.
 
 use std::future::poll_fn;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::task::Poll;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use futures_util::task::AtomicWaker;
 
 use super::Engine;
-use super::attempt::{Ending, Failure, Remedy, Runner};
+use super::attempt::{Ending, Next, Runner};
 use super::job::Job;
 use super::scheduler::{Assignment, WorkerId};
-use crate::policy::{Signal, Ticket};
-use crate::seams::Attempt;
-use crate::values::{Error, Response, later};
+use crate::policy::Signal;
+use crate::values::{Error, later};
 
 /// A transport that is always ready must not keep other tasks off the thread.
 const ATTEMPTS_PER_TURN: u32 = 64;
@@ -25,13 +23,6 @@ pub(super) struct Worker {
     runner: Runner,
     /// Held here rather than in the future, so that it still gets its outcome if that is dropped.
     current: Option<Assignment>,
-}
-
-/// What becomes of a request after an attempt.
-enum Next {
-    Done(Result<Response, Error>),
-    /// It goes back to the scheduler, with the failure that it is to recover from, if any.
-    Again(Duration, Option<Error>),
 }
 
 impl Worker {
@@ -102,7 +93,12 @@ impl Worker {
         ending: Option<Ending>,
         now: Instant,
     ) -> (Signal, Option<(Box<Job>, Instant)>) {
-        let (next, signal, mut job) = self.settle(ending, now);
+        let Assignment { mut job, ticket } = self.current.take().expect("an attempt was assigned");
+        let (next, signal) = match ending {
+            Some(ending) => self.runner.review(&mut job, ending, ticket, now),
+            None if job.may_start() => (Next::Done(Err(Error::shut_down())), Signal::Nothing),
+            None => (Next::Done(Err(Error::stopped())), Signal::Nothing),
+        };
         let again = match next {
             Next::Done(result) => {
                 // Before the slot is free, so that a failure can stop its batch in time.
@@ -110,131 +106,9 @@ impl Worker {
                 self.engine.deliver(&mailbox, outcome);
                 None
             }
-            Next::Again(wait, error) => {
-                job.last_error = error;
-                Some((job, later(now, wait)))
-            }
+            Next::Again(wait) => Some((job, later(now, wait))),
         };
         (signal, again)
-    }
-
-    fn settle(&mut self, ending: Option<Ending>, now: Instant) -> (Next, Signal, Box<Job>) {
-        let Assignment { mut job, ticket } = self.current.take().expect("an attempt was assigned");
-        let Some(ending) = ending else {
-            let why = if job.may_start() {
-                Error::shut_down()
-            } else {
-                Error::stopped()
-            };
-            return (Next::Done(Err(why)), Signal::Nothing, job);
-        };
-        let signal = signal(&ending, &job, self.runner.got_reply());
-        self.record(&mut job, &ending, ticket, now);
-        let next = match ending {
-            Ending::Accepted(response) => Next::Done(Ok(response)),
-            Ending::Redirected { .. } => Next::Again(Duration::ZERO, None),
-            Ending::Failed(failure) => {
-                let excused = ticket.excused && matches!(signal, Signal::Silent(_));
-                let wait = || self.wait_after(&failure, &mut job, excused, now);
-                match catch_unwind(AssertUnwindSafe(wait)) {
-                    Ok(Some(wait)) => Next::Again(wait, Some(failure.error)),
-                    Ok(None) => Next::Done(Err(failure.error)),
-                    Err(panic) => Next::Done(Err(Error::panicked("the retry policy", &*panic))),
-                }
-            }
-        };
-        (next, signal, job)
-    }
-
-    /// Adds an attempt to its job's history, and tells the observers.
-    fn record(&self, job: &mut Job, ending: &Ending, ticket: Ticket, now: Instant) {
-        let duration = now.saturating_duration_since(ticket.admitted);
-        let (error, may_have_run) = match ending {
-            Ending::Failed(failure) => (Some(&failure.error), failure.error.may_have_run()),
-            _ => (None, true),
-        };
-        job.in_flight += duration;
-        job.may_have_run |= may_have_run;
-        let (method, url) = match ending {
-            Ending::Redirected { method, from } => (method, from),
-            _ => (job.hop.method(&job.request), job.hop.url()),
-        };
-        let seen = self.runner.seen();
-        let attempt = Attempt {
-            request: &job.request,
-            method,
-            url: url.as_str(),
-            number: job.attempts,
-            status: seen.status,
-            error,
-            may_have_run,
-            duration,
-            connect: self
-                .runner
-                .connected_at()
-                .map(|at| at.saturating_duration_since(ticket.admitted)),
-            bytes_sent: seen.bytes_sent,
-            bytes_received: seen.bytes_received,
-        };
-        self.engine
-            .tell(&job.mailbox, |observer| observer.attempt(&attempt));
-    }
-
-    /// How long to wait before trying again, or `None` if the failure is final.
-    fn wait_after(
-        &self,
-        failure: &Failure,
-        job: &mut Job,
-        excused: bool,
-        now: Instant,
-    ) -> Option<Duration> {
-        let Failure { error, remedy } = failure;
-        // The rule that nothing runs twice by accident. No policy can overrule it.
-        let ran = error.may_have_run() || job.hop.is_redirected();
-        let safe = !ran || job.hop_is_idempotent() || *remedy == Remedy::RetryAnyway;
-        if !safe || *remedy == Remedy::Stop {
-            return None;
-        }
-        let settings = &self.engine.settings;
-        let retry = job
-            .request
-            .details()
-            .retry
-            .as_ref()
-            .unwrap_or(&settings.retry);
-        // Drawn from the clock, so that it is the same in every run on a virtual one.
-        let seed = (now - self.engine.started).as_nanos() as u64 ^ job.id.0.rotate_left(32);
-        let jitter = fastrand::Rng::with_seed(seed).f64();
-        match remedy {
-            Remedy::SlowDown => {
-                let asked = error.retry_after().unwrap_or_default();
-                job.setbacks.refuse(retry, asked, settings.patience, jitter)
-            }
-            _ if excused && retry.retries > 0 => Some(Duration::ZERO),
-            _ => job
-                .setbacks
-                .fail(retry, error, *remedy != Remedy::None, jitter),
-        }
-    }
-}
-
-/// What an attempt showed about its host.
-fn signal(ending: &Ending, job: &Job, got_reply: bool) -> Signal {
-    match ending {
-        Ending::Failed(Failure {
-            error,
-            remedy: Remedy::SlowDown,
-        }) => Signal::Refused {
-            request: job.id.0,
-            earlier: job.setbacks.refusals(),
-            asked: error.retry_after(),
-        },
-        _ if got_reply => Signal::Answered,
-        Ending::Failed(Failure {
-            error,
-            remedy: Remedy::Retry,
-        }) => Signal::Silent(error.kind()),
-        _ => Signal::Nothing,
     }
 }
 

@@ -3,6 +3,7 @@
 mod budget;
 mod decode;
 mod receive;
+mod review;
 mod spool;
 mod watch;
 
@@ -16,6 +17,7 @@ use futures_util::task::AtomicWaker;
 use http::{Method, StatusCode};
 
 pub(super) use budget::BodyBudget;
+pub(super) use review::Next;
 
 use super::Engine;
 use super::job::Job;
@@ -40,13 +42,13 @@ pub(super) enum Ending {
 
 pub(super) struct Failure {
     /// Its `may_have_run` speaks of this attempt alone.
-    pub(super) error: Error,
-    pub(super) remedy: Remedy,
+    error: Error,
+    remedy: Remedy,
 }
 
 /// What could help after a failure.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Remedy {
+enum Remedy {
     /// It was cancelled, or ruled final, so not even a caller's retry policy is asked.
     Stop,
     None,
@@ -78,10 +80,10 @@ impl From<TransportError> for Failure {
 
 /// What the attempt in hand has come to so far.
 #[derive(Default)]
-pub(super) struct Seen {
-    pub(super) status: Option<StatusCode>,
-    pub(super) bytes_sent: u64,
-    pub(super) bytes_received: u64,
+struct Seen {
+    status: Option<StatusCode>,
+    bytes_sent: u64,
+    bytes_received: u64,
     /// The transport proved that the server did not act, or the reply did.
     harmless: bool,
 }
@@ -109,18 +111,6 @@ impl Runner {
     /// Rung when the worker has a new job, or its job is cancelled.
     pub(super) fn bell(&self) -> &AtomicWaker {
         self.watch.bell()
-    }
-
-    pub(super) fn seen(&self) -> &Seen {
-        &self.seen
-    }
-
-    pub(super) fn got_reply(&self) -> bool {
-        self.seen.status.is_some()
-    }
-
-    pub(super) fn connected_at(&self) -> Option<Instant> {
-        self.exchange.connected_at()
     }
 
     /// Completes once a blocking call that outlived the attempt has returned, if there is one.
@@ -160,7 +150,8 @@ impl Runner {
     /// Every failure passes through here, after the transport's future is gone, to be told
     /// whether it may have run.
     fn failed(&self, Failure { error, remedy }: Failure) -> Ending {
-        let ran = !self.seen.harmless && (self.got_reply() || self.exchange.may_have_sent());
+        let ran =
+            !self.seen.harmless && (self.seen.status.is_some() || self.exchange.may_have_sent());
         Ending::Failed(Failure::new(error.ran_if(ran), remedy))
     }
 
