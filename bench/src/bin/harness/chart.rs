@@ -27,8 +27,6 @@ const LONGEST_BAR: f64 = 140.0;
 const PANELS_ACROSS: usize = 3;
 
 pub(crate) fn draw(rows: &[&Scenario], results: &Results) -> String {
-    let ratios = |row: &&Scenario| BARS.map(|(bar, ..)| results.over_reqwest(&row.name, bar));
-    let highest = rows.iter().flat_map(ratios).flatten().fold(1.0, f64::max);
     let width = 2 * MARGIN + PANELS_ACROSS * PANEL_WIDTH;
     let height = HEADING + rows.len().div_ceil(PANELS_ACROSS) * PANEL_HEIGHT;
 
@@ -41,18 +39,23 @@ pub(crate) fn draw(rows: &[&Scenario], results: &Results) -> String {
     for (index, row) in rows.iter().enumerate() {
         let x = MARGIN + index % PANELS_ACROSS * PANEL_WIDTH;
         let y = HEADING + index / PANELS_ACROSS * PANEL_HEIGHT;
-        let panel = panel(&row.title, ratios(row), LONGEST_BAR / highest);
+        let panel = panel(row, results);
         svg += &format!("<g transform=\"translate({x} {y})\">\n{panel}</g>\n");
     }
     svg + "</svg>\n"
 }
 
-/// A title and its bars, where bare reqwest's is `unit` long.
-fn panel(title: &str, ratios: [Option<f64>; BARS.len()], unit: f64) -> String {
+/// A title and its bars, on a scale of their own.
+fn panel(row: &Scenario, results: &Results) -> String {
+    let bar = |(contender, label, colour)| {
+        Some((label, colour, results.over_reqwest(&row.name, contender)?))
+    };
+    let bars: Vec<_> = BARS.into_iter().filter_map(bar).collect();
+    let unit = LONGEST_BAR / bars.iter().map(|&(.., ratio)| ratio).fold(1.0, f64::max);
+
+    let title = &row.title;
     let mut svg = format!("<text font-size=\"12\" font-weight=\"bold\">{title}</text>\n");
-    let bars = BARS.iter().zip(ratios);
-    let bars = bars.filter_map(|(&(_, label, colour), ratio)| Some((label, colour, ratio?)));
-    for (index, (label, colour, ratio)) in bars.enumerate() {
+    for (index, (label, colour, ratio)) in bars.into_iter().enumerate() {
         let (y, length) = (LINE * (index + 1), ratio * unit);
         let end = LABEL_WIDTH as f64 + length + 4.0;
         svg += &format!(

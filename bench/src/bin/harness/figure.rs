@@ -13,6 +13,8 @@ pub(crate) enum Figure {
     /// Whole replies a second.
     #[default]
     Speed,
+    /// The gap between the fastest and the slowest round, as a share of the median.
+    Spread,
     Time,
     /// The client's user and system time for each request.
     Cpu,
@@ -20,6 +22,8 @@ pub(crate) enum Figure {
     Memory,
     /// The share of the time that nginx was running. Near 100%, nginx is the limit.
     ServerLoad,
+    /// How many nginx accepted.
+    Connections,
     /// Requests that ended without a whole reply.
     Lost,
     /// The time over the ideal time.
@@ -41,10 +45,12 @@ impl Figure {
     fn style(self) -> (&'static str, &'static str, usize) {
         match self {
             Self::Speed => ("speed", "/s", 0),
+            Self::Spread => ("spread", "%", 0),
             Self::Time => ("time", " s", 3),
             Self::Cpu => ("CPU a request", " µs", 1),
             Self::Memory => ("peak memory", " MiB", 0),
             Self::ServerLoad => ("nginx busy", "%", 0),
+            Self::Connections => ("connections", "", 0),
             Self::Lost => ("lost", "", 0),
             Self::Slowdown => ("time over ideal", "×", 2),
             Self::Refused => ("429s", "", 0),
@@ -68,14 +74,20 @@ impl Figure {
 
     /// The median of several rounds, or the worst where one bad round breaks a promise.
     pub(crate) fn over(self, samples: &[Sample]) -> Option<f64> {
-        let values = samples.iter().filter_map(|sample| sample.get(&self));
+        let source = match self {
+            Self::Spread => Self::Speed,
+            other => other,
+        };
+        let values = samples.iter().filter_map(|sample| sample.get(&source));
         let mut values: Vec<f64> = values.copied().collect();
         values.sort_by(f64::total_cmp);
         let last = values.len().checked_sub(1)?;
-        Some(match self {
-            Self::Lost | Self::BusiestSecond => values[last],
-            _ => values[last / 2].midpoint(values[last.div_ceil(2)]),
-        })
+        let median = values[last / 2].midpoint(values[last.div_ceil(2)]);
+        match self {
+            Self::Lost | Self::BusiestSecond => Some(values[last]),
+            Self::Spread => (last > 0).then(|| 100.0 * (values[last] - values[0]) / median),
+            _ => Some(median),
+        }
     }
 }
 
@@ -97,6 +109,7 @@ mod tests {
 
         assert_eq!(Figure::Speed.over(&rounds), Some(7.0));
         assert_eq!(Figure::Speed.over(&rounds[..2]), Some(5.0));
+        assert_eq!(Figure::Spread.over(&rounds[..2]), Some(160.0));
         assert_eq!(Figure::Lost.over(&rounds), Some(4.0));
         assert_eq!(Figure::Memory.over(&rounds), None);
     }

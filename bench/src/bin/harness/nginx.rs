@@ -8,7 +8,7 @@ use std::process::Child;
 use std::thread;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use tempfile::TempDir;
@@ -73,12 +73,10 @@ impl<'a> Site<'a> {
             log,
             startup: Duration::ZERO,
         };
-        while TcpStream::connect(STATUS_ADDRESS).is_err() {
+        while status().is_err() {
             ensure!(nginx.process.try_wait()?.is_none(), "nginx did not start");
             thread::sleep(Duration::from_millis(2));
         }
-        // Once it has answered, it has finished starting.
-        requests_so_far()?;
         nginx.startup = nginx.cpu()?;
         Ok(nginx)
     }
@@ -143,6 +141,7 @@ pub(crate) struct Nginx {
 
 /// The server's own account of a run.
 pub(crate) struct Account {
+    pub(crate) connections: usize,
     pub(crate) requests: usize,
     pub(crate) cpu: Duration,
     /// Empty unless the site keeps a log.
@@ -158,13 +157,18 @@ impl Nginx {
 
     pub(crate) fn stop(mut self) -> Result<Account> {
         let cpu = self.cpu()? - self.startup;
-        // The harness itself has asked twice.
-        let requests = requests_so_far().context("cannot read nginx's status")? - 2;
+        let (connections, requests) = status().context("cannot read nginx's status")?;
         // Unlike the signal that dropping sends, this one lets it write out its log.
         output(command("sh").args(["-c", &format!("kill {}", self.process.id())]))?;
         self.process.wait()?;
         let log = Log::parse(&fs::read_to_string(&self.log)?)?;
-        Ok(Account { requests, cpu, log })
+        Ok(Account {
+            // The harness asked for the status once at the start, and once now.
+            connections: connections - 2,
+            requests: requests - 2,
+            cpu,
+            log,
+        })
     }
 }
 
@@ -175,12 +179,16 @@ impl Drop for Nginx {
     }
 }
 
-fn requests_so_far() -> Result<usize> {
+/// How many connections and requests there have been, this one included.
+fn status() -> Result<(usize, usize)> {
     let mut socket = TcpStream::connect(STATUS_ADDRESS)?;
     socket.write_all(b"GET / HTTP/1.0\r\n\r\n")?;
     let mut page = String::new();
     socket.read_to_string(&mut page)?;
     let counts = page.split_once("accepts handled requests");
-    let requests = counts.and_then(|(_, counts)| counts.split_whitespace().nth(2));
-    Ok(requests.with_context(|| page.clone())?.parse()?)
+    let counts = counts.map(|(_, rest)| rest.split_whitespace().collect::<Vec<_>>());
+    let Some([accepts, _, requests, ..]) = counts.as_deref() else {
+        bail!("nginx's status is garbled: {page}");
+    };
+    Ok((accepts.parse()?, requests.parse()?))
 }

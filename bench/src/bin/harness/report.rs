@@ -1,5 +1,6 @@
 //! The results as Markdown, for the terminal and for `docs/performance.md`.
 
+use std::collections::BTreeSet;
 use std::fs;
 
 use anyhow::{Context, Result};
@@ -31,7 +32,7 @@ pub(crate) fn publish(results: &Results) -> Result<()> {
     let mut parts = vec![
         format!("Measured on {}.\n", results.setup.join(", ")),
         "![Speed as a multiple of bare reqwest's](performance.svg)\n".into(),
-        "## Speed\n\nReplies a second for bare reqwest, and multiples of that for the rest.\n"
+        "## Speed\n\nReplies a second for bare reqwest, and multiples of that for the rest. curl and wrk\nkeep no body in memory, and wrk decodes none.\n"
             .into(),
         speeds(&rows, results),
         "## Where a peer wins\n".into(),
@@ -90,9 +91,10 @@ fn defeats(rows: &[&Scenario], results: &Results) -> String {
         let (peer, best) = peers.max_by(|a, b| a.1.total_cmp(&b.1))?;
         let beaten: Vec<_> = (MODES.into_iter().filter_map(speed))
             .filter(|&(_, speed)| speed < best)
-            .map(|(mode, speed)| format!("{:.2}× as fast as {mode}", best / speed))
+            .map(|(mode, speed)| format!("{mode} ({:.2}×)", best / speed))
             .collect();
-        (!beaten.is_empty()).then(|| format!("- {}: {peer} is {}.\n", row.title, beaten.join(", ")))
+        let line = format!("- {}: {peer} beats {}.\n", row.title, beaten.join(", "));
+        (!beaten.is_empty()).then_some(line)
     };
     let list: String = rows.iter().filter_map(defeat).collect();
     if list.is_empty() {
@@ -118,9 +120,10 @@ pub(crate) fn details(scenario: &Scenario, results: &Results) -> String {
     let all = results.scenarios.get(&scenario.name);
     let all = all.map_or(&[][..], Vec::as_slice);
     let samples = all.iter().flat_map(|series| &series.samples);
-    let mut figures: Vec<_> = samples.flat_map(|sample| sample.keys().copied()).collect();
-    figures.sort_unstable();
-    figures.dedup();
+    let mut figures: BTreeSet<_> = samples.flat_map(|sample| sample.keys().copied()).collect();
+    if all.iter().any(|series| series.samples.len() > 1) {
+        figures.insert(Figure::Spread);
+    }
     let speed = |series: &Series| series.get(Figure::Speed);
     let baseline = results.best(&scenario.name, Contender::Reqwest);
     let baseline = baseline.and_then(speed);

@@ -163,6 +163,11 @@ impl<'a> Trial<'a> {
             let load = account.cpu.as_secs_f64() / seconds;
             add(Figure::ServerLoad, Some(load * 100.0));
         }
+        let connections = account.connections as f64;
+        add(
+            Figure::Connections,
+            (connections > 0.0).then_some(connections),
+        );
         let slowdown = scenario.ideal_speed.map(|ideal| seconds * ideal / requests);
         add(Figure::Slowdown, slowdown);
         add(Figure::UrgentWait, tally.urgent_wait_ms);
