@@ -13,7 +13,7 @@ use reqflow_core::{BoxError, Error, ErrorKind};
 use slab::Slab;
 
 use crate::link::Wish;
-use crate::retire::Generations;
+use crate::retire::{Generations, Origin};
 use crate::transfer::Transfer;
 
 /// The longest sleep. libcurl's timers, its sockets and the bell all cut it short.
@@ -89,7 +89,15 @@ struct Worker {
     transfers: Slab<Easy2Handle<Transfer>>,
     multi: Multi,
     generations: Generations,
+    leaders: Vec<Leader>,
     bell: Bell,
+}
+
+/// What has just become of a transfer that was opening a connection to an origin.
+#[derive(Clone, Copy)]
+enum Leader {
+    Connected(Origin),
+    Gone(Origin),
 }
 
 impl Worker {
@@ -105,6 +113,7 @@ impl Worker {
         Ok(Self {
             transfers: Slab::new(),
             generations: Generations::new(),
+            leaders: Vec::new(),
             bell: Bell(Arc::new((AtomicBool::new(false), multi.waker()))),
             multi,
         })
@@ -128,6 +137,7 @@ impl Worker {
             self.multi.perform()?;
             self.collect()?;
             self.sync()?;
+            self.release_followers()?;
             if closed && self.transfers.is_empty() {
                 return Ok(());
             }
@@ -143,6 +153,10 @@ impl Worker {
         Ok(())
     }
 
+    fn remove(&mut self, token: usize) -> Result<Easy2<Transfer>, MultiError> {
+        self.multi.remove2(self.transfers.remove(token))
+    }
+
     /// Takes out the transfers that have ended.
     fn collect(&mut self) -> Result<(), BoxError> {
         let mut ended = Vec::new();
@@ -154,16 +168,13 @@ impl Worker {
             );
         });
         for (token, result) in ended {
-            let mut easy = self.multi.remove2(self.transfers.remove(token))?;
-            let transfer = easy.get_mut();
-            // libcurl counts the wait for a free socket against the connect timeout.
-            let timed_out = result
-                .as_ref()
-                .is_err_and(curl::Error::is_operation_timedout);
-            if timed_out && transfer.is_connecting() && std::mem::take(&mut transfer.queued) {
+            let mut easy = self.remove(token)?;
+            if easy.get_mut().must_start_over(&result) {
                 self.add(easy)?;
             } else {
-                transfer.finish(result);
+                self.leaders
+                    .extend(easy.get_ref().never_opened().map(Leader::Gone));
+                easy.get_mut().finish(result);
             }
         }
         Ok(())
@@ -173,6 +184,8 @@ impl Worker {
     fn sync(&mut self) -> Result<(), MultiError> {
         let mut stopped = Vec::new();
         for (token, handle) in &mut self.transfers {
+            self.leaders
+                .extend(handle.get_mut().take_opened().map(Leader::Connected));
             match handle.get_mut().link.sync() {
                 Wish::Continue => {}
                 Wish::Resume => {
@@ -192,7 +205,29 @@ impl Worker {
             }
         }
         for token in stopped {
-            self.multi.remove2(self.transfers.remove(token))?;
+            let easy = self.remove(token)?;
+            self.leaders
+                .extend(easy.get_ref().never_opened().map(Leader::Gone));
+        }
+        Ok(())
+    }
+
+    /// Starts afresh the transfers that waited for a leader's connection. libcurl wakes them only
+    /// if it speaks HTTP/2, and would otherwise leave them until their connect timeout.
+    fn release_followers(&mut self) -> Result<(), BoxError> {
+        while let Some(leader) = self.leaders.pop() {
+            let (Leader::Connected(origin) | Leader::Gone(origin)) = leader;
+            let followers: Vec<_> = (self.transfers.iter_mut())
+                .filter_map(|(token, handle)| {
+                    handle.get_mut().stop_following(origin).then_some(token)
+                })
+                .collect();
+            for token in followers {
+                let mut easy = self.remove(token)?;
+                // At a host that does not answer, they must not fail one timeout after another.
+                easy.pipewait(matches!(leader, Leader::Connected(_)))?;
+                self.add(easy)?;
+            }
         }
         Ok(())
     }

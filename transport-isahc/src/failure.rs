@@ -58,6 +58,7 @@ pub(crate) fn explain(error: &curl::Error, progress: Progress) -> TransportError
         || error.is_bad_content_encoding()
         || error.is_write_error()
         || detail.starts_with("Too large response headers")
+        || detail.contains("chunk") && !error.is_partial_file()
     {
         fail(ErrorKind::Protocol, "the reply is not valid HTTP")
     } else if error.is_got_nothing() || error.is_send_fail_rewind() {

@@ -22,6 +22,11 @@ pub(crate) struct Origin {
 }
 
 impl Origin {
+    /// The same for equal origins, and seldom for others.
+    pub(crate) fn slot(self) -> usize {
+        self.slot
+    }
+
     pub(crate) fn of(uri: &Uri) -> Option<Self> {
         let hasher = BuildHasherDefault::<DefaultHasher>::new();
         (uri.scheme() == Some(&Scheme::HTTPS)).then(|| Self {

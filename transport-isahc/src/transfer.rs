@@ -5,6 +5,8 @@
 //! which is the default of [`Handler::seek`]. And libcurl's commentary announces each restart, so
 //! that the progress callback, which runs between connecting and writing, can abort it.
 
+use std::mem;
+
 use curl::easy::{Handler, InfoType, ReadError, WriteError};
 use reqflow_core::http::{self, HeaderName, HeaderValue, StatusCode, Version};
 use reqflow_core::{Bytes, TransportError};
@@ -24,7 +26,11 @@ pub(crate) struct Transfer {
     dialed: bool,
     tunnelling: bool,
     /// Whether it has waited for a socket since it last started.
-    pub(crate) queued: bool,
+    queued: bool,
+    /// Whether it waits for another transfer's new connection, in the hope of sharing it.
+    following: bool,
+    /// Whether others may be following it.
+    leading: bool,
     pub(crate) multiplexed: bool,
     /// Why the last socket could not be opened.
     no_socket: Option<std::io::Error>,
@@ -43,14 +49,43 @@ impl Transfer {
             dialed: false,
             tunnelling: false,
             queued: false,
+            following: false,
+            leading: false,
             multiplexed: false,
             no_socket: None,
             restart: None,
         }
     }
 
-    pub(crate) fn is_connecting(&self) -> bool {
+    fn is_connecting(&self) -> bool {
         self.progress == Progress::Connecting
+    }
+
+    /// Its origin, once, if its new connection has just opened.
+    pub(crate) fn take_opened(&mut self) -> Option<Origin> {
+        let opened = !self.is_connecting() && mem::take(&mut self.leading);
+        self.origin.filter(|_| opened)
+    }
+
+    /// Its origin, if it ends without a connection that others may have been waiting for.
+    pub(crate) fn never_opened(&self) -> Option<Origin> {
+        self.origin
+            .filter(|_| self.leading || self.is_connecting() && !self.following)
+    }
+
+    /// Stops following, and returns true, if it follows a connection to `origin`.
+    pub(crate) fn stop_following(&mut self, origin: Origin) -> bool {
+        let same = self.origin.is_some_and(|own| own.slot() == origin.slot());
+        same && self.is_connecting() && mem::take(&mut self.following)
+    }
+
+    /// Whether it ended so through no fault of the server's, with nothing written.
+    pub(crate) fn must_start_over(&mut self, result: &Result<(), curl::Error>) -> bool {
+        // libcurl counts the wait for a free socket against the connect timeout.
+        let timed_out = result
+            .as_ref()
+            .is_err_and(curl::Error::is_operation_timedout);
+        self.is_connecting() && timed_out && mem::take(&mut self.queued)
     }
 
     pub(crate) fn finish(&mut self, result: Result<(), curl::Error>) {
@@ -85,7 +120,9 @@ impl Transfer {
         } else if says("Connection died, retrying") || says("Issue another request") {
             self.restart.get_or_insert_with(failure::no_reply);
         } else if says("Trying ") {
-            self.dialed = true;
+            (self.dialed, self.leading, self.following) = (true, true, false);
+        } else if says("Waiting on connection to negotiate") {
+            self.following = true;
         } else if says("CONNECT phase completed") {
             self.tunnelling = false;
         } else if says("No connections available") {
