@@ -199,6 +199,7 @@ impl Worker {
                 Wish::Stop { starved } => {
                     if starved && handle.get_ref().multiplexed {
                         self.generations.retire(handle.get_ref());
+                        handle.get_ref().owner.close_when_done(true);
                     }
                     stopped.push(token);
                 }

@@ -8,6 +8,7 @@ mod driver;
 mod failure;
 mod link;
 mod options;
+mod raw;
 mod retire;
 #[cfg(unix)]
 mod sockets;

@@ -9,6 +9,7 @@ use reqflow_core::{
     BoxError, Bytes, Error, ErrorKind, Proxy, TransportConfig, TransportError, redact,
 };
 
+use crate::raw::Owner;
 use crate::tls::Tls;
 use crate::transfer::Transfer;
 
@@ -39,7 +40,7 @@ impl Options {
         request: &http::Request<Bytes>,
         transfer: Transfer,
     ) -> Result<Easy2<Transfer>, TransportError> {
-        let mut easy = Easy2::new(transfer);
+        let mut easy = Owner::adopt(transfer);
         self.set_wire(&mut easy, request.uri())
             .and_then(|()| set_request(&mut easy, request))
             .map_err(|error| TransportError::new(ErrorKind::InvalidRequest, error))?;

@@ -13,10 +13,12 @@ use reqflow_core::{Bytes, TransportError};
 
 use crate::failure::{self, Progress};
 use crate::link::Writer;
+use crate::raw::Owner;
 use crate::retire::Origin;
 
 pub(crate) struct Transfer {
     pub(crate) link: Writer,
+    pub(crate) owner: Owner,
     /// Set for https, the only scheme on which HTTP/2 is spoken.
     pub(crate) origin: Option<Origin>,
     unsent: Bytes,
@@ -24,6 +26,10 @@ pub(crate) struct Transfer {
     head: Option<http::Response<()>>,
     progress: Progress,
     dialed: bool,
+    /// Whether its connection carries other transfers just now.
+    sharing: bool,
+    /// Whether it was given a connection that the server has closed.
+    stale: bool,
     tunnelling: bool,
     /// Whether it has waited for a socket since it last started.
     queued: bool,
@@ -42,11 +48,14 @@ impl Transfer {
     pub(crate) fn new(request: &http::Request<Bytes>, link: Writer) -> Self {
         Self {
             link,
+            owner: Owner::default(),
             origin: Origin::of(request.uri()),
             unsent: request.body().clone(),
             head: None,
             progress: Progress::Connecting,
             dialed: false,
+            sharing: false,
+            stale: false,
             tunnelling: false,
             queued: false,
             following: false,
@@ -81,11 +90,17 @@ impl Transfer {
 
     /// Whether it ended so through no fault of the server's, with nothing written.
     pub(crate) fn must_start_over(&mut self, result: &Result<(), curl::Error>) -> bool {
+        if mem::take(&mut self.stale) {
+            self.owner.close_when_done(false);
+            return self.is_connecting();
+        }
         // libcurl counts the wait for a free socket against the connect timeout.
         let timed_out = result
             .as_ref()
             .is_err_and(curl::Error::is_operation_timedout);
-        self.is_connecting() && timed_out && mem::take(&mut self.queued)
+        let again = self.is_connecting() && timed_out && mem::take(&mut self.queued);
+        self.dialed &= !again;
+        again
     }
 
     pub(crate) fn finish(&mut self, result: Result<(), curl::Error>) {
@@ -99,6 +114,16 @@ impl Transfer {
             (None, Ok(())) => Err(failure::no_reply()),
         };
         self.link.end(result);
+    }
+
+    /// An idle connection has nothing to say but goodbye. libcurl looks only at those that have been
+    /// idle for a second.
+    fn is_stale(&mut self) -> bool {
+        if self.is_connecting() && !self.dialed && !self.sharing && self.owner.has_input() {
+            self.owner.close_when_done(true);
+            self.stale = true;
+        }
+        self.stale
     }
 
     /// False if it is too late, because the request was given up while connecting.
@@ -121,6 +146,8 @@ impl Transfer {
             self.restart.get_or_insert_with(failure::no_reply);
         } else if says("Trying ") {
             (self.dialed, self.leading, self.following) = (true, true, false);
+        } else if says("Multiplexed connection found") {
+            self.sharing = true;
         } else if says("Waiting on connection to negotiate") {
             self.following = true;
         } else if says("CONNECT phase completed") {
@@ -159,11 +186,14 @@ impl Handler for Transfer {
     }
 
     fn progress(&mut self, _: f64, _: f64, _: f64, _: f64) -> bool {
-        self.restart.is_none() && (self.tunnelling || self.begin_writing())
+        self.restart.is_none() && (self.tunnelling || !self.is_stale() && self.begin_writing())
     }
 
     #[cfg(unix)]
     fn open_socket(&mut self, family: i32, kind: i32, protocol: i32) -> Option<i32> {
+        if self.restart.is_some() {
+            return None;
+        }
         let opened = crate::sockets::open(family, kind, protocol);
         let socket = opened.as_ref().ok().copied();
         self.no_socket = opened.err();
