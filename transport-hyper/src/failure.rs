@@ -8,11 +8,16 @@ use rustls::{AlertDescription, CertificateError};
 
 const CLOSED: &str = "the server closed the connection before its reply was complete";
 
-pub(crate) fn http1(error: &hyper::Error) -> TransportError {
-    let cause = causes(error).find_map(|cause| cause.downcast_ref::<io::Error>());
+/// A connection turned out to be closed, and none of the request was written.
+pub(crate) fn stale() -> TransportError {
+    TransportError::undelivered("the server closed the connection before the request was sent")
+}
+
+pub(crate) fn http1(error: hyper::Error) -> TransportError {
+    let cause = causes(&error).find_map(|cause| cause.downcast_ref::<io::Error>());
     match cause {
         Some(cause) => broken(cause),
-        None if error.is_parse() => protocol(error),
+        None if error.is_parse() => protocol(&error),
         None => TransportError::new(ErrorKind::Connection, CLOSED),
     }
 }
@@ -30,6 +35,14 @@ pub(crate) fn http2(error: &h2::Error) -> TransportError {
         ),
         _ => protocol(error),
     }
+}
+
+pub(crate) fn http2_body(error: &h2::Error) -> TransportError {
+    if error.is_library() && error.is_reset() {
+        let message = "the reply's body does not have the length that it stated";
+        return TransportError::new(ErrorKind::Connection, message);
+    }
+    http2(error)
 }
 
 /// The failure of a TLS handshake with `server`.
@@ -86,7 +99,10 @@ fn certificate_fault(fault: &CertificateError) -> String {
     let words = match fault {
         Expired | ExpiredContext { .. } => "has expired",
         NotValidYet | NotValidYetContext { .. } => "is not valid yet",
-        UnknownIssuer => "is self-signed or has an unknown issuer",
+        // The last two arise when a trusted issuer merely has the same name.
+        UnknownIssuer | BadSignature | UnsupportedSignatureAlgorithmForPublicKeyContext { .. } => {
+            "is self-signed or has an unknown issuer"
+        }
         NotValidForName | NotValidForNameContext { .. } => "is for another name",
         Revoked => "has been revoked",
         other => return format!("the certificate is not valid: {other}"),

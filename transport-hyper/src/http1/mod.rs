@@ -2,9 +2,9 @@
 
 mod connection;
 mod relay;
+mod replay;
 
-use std::future::poll_fn;
-use std::pin::{Pin, pin};
+use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
@@ -20,21 +20,12 @@ use crate::{failure, message};
 
 pub(crate) async fn send(
     mut lease: Http1Lease,
-    request: Request<Bytes>,
+    mut request: Request<Bytes>,
 ) -> Result<Response<Body>, TransportError> {
-    let mut reply = pin!(lease.connection().start(request));
-    match poll_fn(|cx| lease.connection().poll(cx, |cx| reply.as_mut().poll(cx))).await {
-        Ok(reply) => {
-            let (head, incoming) = reply.into_parts();
-            let lease = Some(lease);
-            Ok(message::reply(head, Chunks { incoming, lease }))
-        }
-        // hyper hands a request back only if it wrote none of it.
-        Err(error) if error.message().is_some() => Err(TransportError::undelivered(
-            "the server closed the connection before the request was sent",
-        )),
-        Err(error) => Err(failure::http1(error.error())),
-    }
+    lease.connection().address(&mut request);
+    let (head, incoming) = lease.connection().exchange(request).await?.into_parts();
+    let lease = Some(lease);
+    Ok(message::reply(head, Chunks { incoming, lease }))
 }
 
 /// A reply's body. It holds the connection, and returns it to the pool with its last byte.
@@ -66,7 +57,7 @@ impl Stream for Chunks {
             Ok(frame) => frame.and_then(|frame| frame.into_data().ok()),
             Err(error) => {
                 self.lease = None;
-                return Poll::Ready(Some(Err(failure::http1(&error))));
+                return Poll::Ready(Some(Err(failure::http1(error))));
             }
         };
         if chunk.is_none() || incoming.is_end_stream() {

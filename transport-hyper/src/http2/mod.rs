@@ -39,9 +39,7 @@ pub(crate) fn send(
         }
         Err(error) if error.is_io() || error.is_go_away() => {
             lease.ending = Ending::Closed;
-            Err(TransportError::undelivered(
-                "the connection closed before the request was sent",
-            ))
+            Err(failure::stale())
         }
         Err(error) => {
             // This may also be a connection that has run out of stream numbers.
@@ -146,6 +144,6 @@ impl Stream for Chunks {
             }
             _ => *lease = None,
         }
-        Poll::Ready(next.map(|chunk| chunk.map_err(|error| failure::http2(&error))))
+        Poll::Ready(next.map(|chunk| chunk.map_err(|error| failure::http2_body(&error))))
     }
 }

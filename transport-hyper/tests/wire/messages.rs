@@ -43,6 +43,34 @@ async fn large_bodies_arrive_intact_both_ways() {
 }
 
 #[tokio::test]
+async fn a_reply_with_very_many_headers_is_whole_and_its_request_is_sent_once() {
+    let server = Server::builder().tls(Certificate::Good).start(|request| {
+        let count: usize = request.path()[1..].parse().unwrap();
+        let reply = Reply::ok(vec![b'x'; 200_000]);
+        (0..count).fold(reply, |reply, at| reply.header(&format!("x-{at}"), "v"))
+    });
+    let rig = Rig::new(&config());
+
+    for (method, count, length) in [
+        ("POST", 1, 200_000),
+        ("POST", 3000, 200_000),
+        ("HEAD", 101, 0),
+        ("GET", 1, 200_000),
+    ] {
+        let request = Request::builder().method(method);
+        let request = request.uri(server.url(format!("/{count}")));
+        let reply = rig.send(request.body(Bytes::new()).unwrap()).await.unwrap();
+
+        assert_eq!(reply.headers()[format!("x-{}", count - 1)], "v");
+        assert_eq!(reply.body().len(), length);
+    }
+    let too_many = rig.get(server.url("/6000")).await.unwrap_err();
+
+    assert_eq!(too_many.kind(), ErrorKind::Protocol);
+    assert_eq!(server.requests().len(), 5);
+}
+
+#[tokio::test]
 async fn a_small_body_does_not_keep_the_read_buffer_alive() {
     let late = Duration::from_millis(5);
     for kind in [Server::builder(), http2_server()] {
