@@ -41,7 +41,7 @@ impl Blueprint {
         let body = match (own.body, &self.body) {
             (Some(body), _) => Some(body),
             (None, Some((Body::Text(text), kind))) => Some((render(text)?.into(), Some(*kind))),
-            (None, Some((Body::Binary(bytes), kind))) => Some((bytes.clone(), Some(*kind))),
+            (None, Some((Body::Fixed(bytes), kind))) => Some((bytes.clone(), Some(*kind))),
             (None, None) if self.url.is_some() && takes_body(&method) => {
                 Some((Bytes::from(serde_json::to_vec(fields)?), Some(JSON)))
             }

@@ -33,7 +33,28 @@ pub(super) struct Blueprint {
 
 pub(super) enum Body {
     Text(Template),
-    Binary(Bytes),
+    /// The same for every row, so that they can share it.
+    Fixed(Bytes),
+}
+
+impl Body {
+    fn new(template: Template) -> Result<Self> {
+        Ok(
+            if template.has_variables() || template.fields().next().is_some() {
+                Self::Text(template)
+            } else {
+                Self::Fixed(template.sample()?.into())
+            },
+        )
+    }
+
+    /// As [`Template::sample`].
+    pub(super) fn sample(&self) -> Result<String> {
+        match self {
+            Self::Text(template) => template.sample(),
+            Self::Fixed(bytes) => Ok(String::from_utf8_lossy(bytes).into()),
+        }
+    }
 }
 
 impl Blueprint {
@@ -175,7 +196,7 @@ fn json_body(argument: &str, secrets: &mut Secrets) -> Result<Body> {
         .map_or(Ok(argument.into()), read_text)?;
     let template = Template::parse(&text, Place::JSON, secrets)?;
     serde_json::from_str::<IgnoredAny>(&template.sample()?).context("this is not JSON")?;
-    Ok(Body::Text(template))
+    Body::new(template)
 }
 
 /// Joins the parts with `&`. As in curl, `--data @FILE` drops the file's line breaks.
@@ -200,7 +221,7 @@ fn form_body(
                     is_alone,
                     "{argument} is not text, so it cannot be joined to other data"
                 );
-                return Ok(Some(Body::Binary(binary.into_bytes().into())));
+                return Ok(Some(Body::Fixed(binary.into_bytes().into())));
             }
         };
         parts.push((String::new(), text, place.clone()));
@@ -233,7 +254,7 @@ fn form_body(
         )?;
         template.append(&value, place, secrets)?;
     }
-    Ok(template.map(Body::Text))
+    template.map(Body::new).transpose()
 }
 
 fn read(path: &str) -> Result<Vec<u8>> {

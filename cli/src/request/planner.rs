@@ -8,7 +8,7 @@ use reqflow::http::HeaderName;
 use reqflow::{FileSink, Method, Request};
 
 use super::Secrets;
-use super::blueprint::{Blueprint, Body};
+use super::blueprint::Blueprint;
 use super::files::{Files, check_name};
 use super::overrides::{Overrides, request_field};
 use super::template::Variables;
@@ -57,9 +57,7 @@ impl Planner {
         let packing = Packing::new(&options.bulk)?;
         match (&packing, &blueprint.body) {
             (None, _) => {}
-            (Some(packing), Some((Body::Text(body), _))) => {
-                packing.check_template(&body.sample()?)?
-            }
+            (Some(packing), Some((body, _))) => packing.check_template(&body.sample()?)?,
             (Some(packing), None) if blueprint.url.is_some() => {
                 used.extend(packing.fields().map(String::from))
             }

@@ -17,8 +17,9 @@ mod journal;
 mod rewrite;
 mod store;
 
-use std::io::Write;
-use std::path::PathBuf;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
@@ -86,13 +87,7 @@ impl Job {
             ));
         };
 
-        let excess = files.output.metadata()?.len() - history.length;
-        if excess > 0 {
-            let output = self.output.display();
-            warn(format_args!(
-                "dropping {excess} bytes of unfinished records from the end of {output}"
-            ));
-        }
+        set_aside(&files.output, history.length)?;
         let journal = rewrite::rewrite(&files, &history, &self.description, false)?;
         let mut store = Store::open(files, journal, self.description.clone())?;
         let mut rescued = Group::default();
@@ -129,6 +124,7 @@ impl Job {
             return Ok(None);
         };
         if history.rows(|mark| mark != Mark::Undone).next().is_none() {
+            ensure!(files.output.metadata()?.len() == history.length, EDITED);
             return Ok(None);
         }
         ensure!(
@@ -147,4 +143,27 @@ impl Job {
         history.verify(input)?;
         Ok(Some(history))
     }
+}
+
+/// Tells of what follows the output's last known record, before it is cut off. A torn record is of
+/// no use, but whole lines may be the user's own, so those are copied to a file.
+fn set_aside(output: &Path, length: u64) -> Result<()> {
+    let mut file = BufReader::new(File::open(output)?);
+    file.seek(SeekFrom::Start(length))?;
+    let mut first = Vec::new();
+    file.read_until(b'\n', &mut first)?;
+    let name = output.display();
+    if first.ends_with(b"\n") {
+        let aside = output.with_added_extension("dropped");
+        io::copy(&mut first.chain(file), &mut open_to_append(&aside)?)?;
+        warn(format_args!(
+            "{name} ends in lines that its journal does not know; moving them to {}",
+            aside.display()
+        ));
+    } else if !first.is_empty() {
+        warn(format_args!(
+            "dropping a torn record from the end of {name}"
+        ));
+    }
+    Ok(())
 }

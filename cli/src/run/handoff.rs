@@ -10,7 +10,7 @@ use futures_util::Stream;
 use parking_lot::{Condvar, Mutex};
 use reqflow::Request;
 
-/// A chunk is full at this many requests, or this many bytes of their rows.
+/// A chunk is full at this many requests, or this many bytes of their rows and bodies.
 const CHUNK: (usize, usize) = (1024, 1 << 20);
 
 struct Shared {

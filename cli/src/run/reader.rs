@@ -41,7 +41,8 @@ pub(super) fn start(
                         capped.expect("the default cap is a valid limit");
                     }
                     count += 1;
-                    is_wanted = sender.send(request, row.text.len());
+                    let bytes = row.text.len() + request.get_body().len();
+                    is_wanted = sender.send(request, bytes);
                     is_wanted
                 })
             }));

@@ -65,11 +65,15 @@ impl Stop {
             flag::register(signal, Arc::clone(&has_come))?;
         }
         let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM])?;
-        std::thread::Builder::new().name("signals".into()).spawn(move || {
-            signals.forever().next();
-            self.because(Cause::Signal);
-            crate::report::say("stopping once the requests that cannot be repeated finish; Ctrl-C again ends at once");
-        })?;
+        std::thread::Builder::new()
+            .name("signals".into())
+            .spawn(move || {
+                signals.forever().next();
+                self.because(Cause::Signal);
+                crate::report::say(
+                    "stopping when the unrepeatable requests finish; Ctrl-C again ends at once",
+                );
+            })?;
         Ok(())
     }
 

@@ -332,6 +332,20 @@ fn an_edited_output_or_a_damaged_journal_is_refused() {
 }
 
 #[test]
+fn lines_that_the_journal_does_not_know_are_set_aside() {
+    let server = server();
+    let folder = Folder::with("urls.txt", numbered(&server, 2));
+    folder.run(POSTS).exits(0);
+    let done = folder.read("out.jsonl");
+    folder.append("out.jsonl", "my\nnotes\n");
+    folder.run(POSTS).exits(0).says("out.jsonl.dropped");
+    assert_eq!(
+        (folder.read("out.jsonl"), &*folder.read("out.jsonl.dropped")),
+        (done, "my\nnotes\n")
+    );
+}
+
+#[test]
 fn retry_failed_replaces_the_failed_records_in_place() {
     for output in ["out.jsonl", "out.csv"] {
         let is_mended = Arc::new(AtomicBool::new(false));
