@@ -133,6 +133,11 @@ impl BatchHandle {
         self.0.client.engine().stop(&self.0.mailbox);
     }
 
+    /// Whether the batch would take another request from its source.
+    pub(crate) fn wants_more(&self) -> bool {
+        self.0.mailbox.wants_more()
+    }
+
     pub(crate) fn is_stopped(&self) -> bool {
         self.0.mailbox.is_stopped()
     }

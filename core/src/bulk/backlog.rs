@@ -7,8 +7,6 @@ use super::item::{ItemOutcome, Traveller};
 
 /// Once the backlog weighs this much, no new items are taken.
 const BUDGET: usize = 64 << 20;
-/// What an item weighs without its share of the bodies. It caps their number at 32,768.
-const ITEM_WEIGHT: usize = 2 << 10;
 
 /// Each entry is stored with its weight.
 pub(super) struct Backlog<I, T> {
@@ -42,9 +40,9 @@ impl<I, T> Backlog<I, T> {
         self.read
     }
 
-    pub(super) fn put_retry(&mut self, item: Traveller<I>, due: Instant, bytes: usize) {
-        let entry = self.weigh(item, bytes);
-        self.retries.insert((due, entry.0.index), entry);
+    pub(super) fn put_retry(&mut self, item: Traveller<I>, due: Instant, weight: usize) {
+        self.weight += weight;
+        self.retries.insert((due, item.index), (item, weight));
     }
 
     pub(super) fn next_retry_due(&self) -> Option<Instant> {
@@ -58,15 +56,15 @@ impl<I, T> Backlog<I, T> {
         Some(item)
     }
 
-    pub(super) fn put_outcome(&mut self, outcome: ItemOutcome<I, T>, bytes: usize) {
+    pub(super) fn put_outcome(&mut self, outcome: ItemOutcome<I, T>, weight: usize) {
         let turn = if self.ordered {
             outcome.index
         } else {
             self.finished
         };
         self.finished += 1;
-        let entry = self.weigh(outcome, bytes);
-        self.done.insert(turn, entry);
+        self.weight += weight;
+        self.done.insert(turn, (outcome, weight));
     }
 
     pub(super) fn take_outcome(&mut self) -> Option<ItemOutcome<I, T>> {
@@ -74,10 +72,5 @@ impl<I, T> Backlog<I, T> {
         self.read += 1;
         self.weight -= weight;
         Some(outcome)
-    }
-
-    fn weigh<V>(&mut self, value: V, bytes: usize) -> (V, usize) {
-        self.weight += ITEM_WEIGHT + bytes;
-        (value, ITEM_WEIGHT + bytes)
     }
 }

@@ -6,6 +6,10 @@ use std::time::{Duration, Instant};
 use crate::policy::Setbacks;
 use crate::values::{Error, Outcome};
 
+/// What an item is taken to weigh without its share of the bodies, so that a budget of bytes caps
+/// the number of items too.
+pub(super) const ITEM_WEIGHT: usize = 2 << 10;
+
 /// What became of one item. A bulk gives exactly one for each item that it takes.
 #[derive(Clone, Debug)]
 #[non_exhaustive]

@@ -34,8 +34,8 @@ type Inspector<'a, E> =
 /// Every item taken from the source gets exactly one outcome. Only the items whose answers ask for
 /// a retry go again, packed with whatever else is ready then.
 ///
-/// The source is read no further than two requests for each slot, and not at all while the items
-/// that wait for a retry or to be read reach 32,768 or 64 MiB.
+/// The source is read ahead as a batch's is, by at most two requests for each slot, and not at all
+/// while the items that wait for a retry or to be read reach 32,768 or 64 MiB.
 #[must_use = "a bulk does nothing until `all` or one of its streams is polled"]
 pub struct Bulk<'a, E: BulkEndpoint> {
     endpoint: E,

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::item::Traveller;
+use super::item::{ITEM_WEIGHT, Traveller};
 use super::{Answer, Answers, BulkEndpoint};
 use crate::batch::apply;
 use crate::values::{Error, Request, Response};
@@ -34,7 +34,11 @@ impl<E: BulkEndpoint> Pack<E> {
 
     pub(super) fn request(&self, endpoint: &E) -> Result<Request, Error> {
         let items: Vec<_> = self.items.iter().map(|traveller| &traveller.item).collect();
-        super::guarded(|| Ok(endpoint.pack(&items)))
+        super::guarded(|| {
+            Ok(endpoint
+                .pack(&items)
+                .with_baggage(items.len() * ITEM_WEIGHT))
+        })
     }
 
     /// One answer for each item, in their order.

@@ -17,7 +17,7 @@ use std::time::{Duration, Instant};
 use futures_util::stream::{BoxStream, Stream, StreamExt};
 
 use super::backlog::Backlog;
-use super::item::{ItemOutcome, Traveller};
+use super::item::{ITEM_WEIGHT, ItemOutcome, Traveller};
 use super::pack::Pack;
 use super::packer::Packer;
 use super::{Answer, Bulk, BulkEndpoint, Inspector, guarded};
@@ -97,20 +97,22 @@ impl<'a, E: BulkEndpoint> Run<'a, E> {
             let next = self.fill(cx);
             // The batch takes what was pushed only when it is polled.
             let is_idle = self.pushed == pushed && !self.handle.is_stopped();
-            if is_idle && next.is_none_or(|at| self.alarm.poll(cx, &*self.clock, at).is_pending()) {
+            let is_far =
+                |at| at > self.clock.now() && self.alarm.poll(cx, &*self.clock, at).is_pending();
+            if is_idle && next.is_none_or(is_far) {
                 return;
             }
         }
     }
 
-    /// Sends packs while there is room. Returns when to try again, unless something happens first.
+    /// Sends a pack, if there is room for one. Returns when to try again, unless something happens first.
     fn fill(&mut self, cx: &mut Context<'_>) -> Option<Instant> {
         let now = self.clock.now();
         // A second pack for each slot keeps it busy until its reply is read. But only reading
         // shows that an item failed, and then that pack must not have gone.
         let most = self.concurrency * if self.fail_fast { 1 } else { 2 };
         loop {
-            if self.out.len() >= most || self.handle.is_stopped() {
+            if self.out.len() >= most || !self.handle.wants_more() || self.handle.is_stopped() {
                 return None;
             }
             let Some(item) = self.next_item(cx, now) else {
@@ -120,6 +122,7 @@ impl<'a, E: BulkEndpoint> Run<'a, E> {
                 Ok(seat) => {
                     if let Some(pack) = self.packer.place(item, seat, now) {
                         self.send(pack);
+                        return Some(now);
                     }
                 }
                 Err(error) => self.fail_unsent(item, error),
@@ -184,7 +187,7 @@ impl<'a, E: BulkEndpoint> Run<'a, E> {
             .and_then(|reply| pack.answers(&self.endpoint, reply))
             .map(Vec::into_iter);
         let reply_bytes = carrier.response().map_or(0, |reply| reply.body().len());
-        let bytes = (carrier.request.weight() + reply_bytes) / pack.items.len();
+        let weight = (carrier.request.weight() + reply_bytes) / pack.items.len();
         // The same for all of them, so that items that failed together go again together.
         let jitter = fastrand::Rng::with_seed(carrier.index as u64).f64();
 
@@ -198,9 +201,9 @@ impl<'a, E: BulkEndpoint> Run<'a, E> {
                 Err(error) => Next::Done(Err(error.clone())),
             };
             match next {
-                Next::Again(wait) => self.backlog.put_retry(item, later(now, wait), bytes),
+                Next::Again(wait) => self.backlog.put_retry(item, later(now, wait), weight),
                 Next::Done(result) => {
-                    self.finish(item.finish(result, Some(carrier.clone()), now), bytes);
+                    self.finish(item.finish(result, Some(carrier.clone()), now), weight);
                 }
             }
         }
@@ -259,10 +262,10 @@ impl<'a, E: BulkEndpoint> Run<'a, E> {
     }
 
     fn fail_unsent(&mut self, item: Traveller<E::Item>, error: Error) {
-        self.finish(item.finish(Err(error), None, self.clock.now()), 0);
+        self.finish(item.finish(Err(error), None, self.clock.now()), ITEM_WEIGHT);
     }
 
-    fn finish(&mut self, outcome: ItemOutcome<E::Item, E::Value>, bytes: usize) {
+    fn finish(&mut self, outcome: ItemOutcome<E::Item, E::Value>, weight: usize) {
         if self.fail_fast && outcome.result.is_err() {
             self.handle.stop();
         }
@@ -273,7 +276,7 @@ impl<'a, E: BulkEndpoint> Run<'a, E> {
                 Ok(())
             });
         }
-        self.backlog.put_outcome(outcome, bytes);
+        self.backlog.put_outcome(outcome, weight);
     }
 }
 

@@ -58,6 +58,8 @@ pub(crate) struct Details {
     pub(crate) idempotent: Option<bool>,
     pub(crate) retry: Option<Retry>,
     pub(crate) classifier: Option<Classifier>,
+    /// Bytes that are held elsewhere for as long as the request is.
+    baggage: usize,
 }
 
 /// What becomes of a reply's body.
@@ -401,7 +403,8 @@ impl Request {
     /// Roughly the bytes that it holds beyond its fixed size.
     pub(crate) fn weight(&self) -> usize {
         let details = self.details.as_deref().map_or(0, |details| {
-            details.body.len()
+            details.baggage
+                + details.body.len()
                 + details
                     .headers
                     .values()
@@ -409,6 +412,11 @@ impl Request {
                     .sum::<usize>()
         });
         self.url().len() + details
+    }
+
+    /// Adds to its [`weight`](Self::weight).
+    pub(crate) fn with_baggage(self, bytes: usize) -> Self {
+        self.with(|details| details.baggage = bytes)
     }
 
     pub(crate) fn destination(&self) -> &Destination {

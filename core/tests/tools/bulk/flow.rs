@@ -4,8 +4,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use futures_util::future::{FutureExt, join};
 use futures_util::stream::{self, Stream, StreamExt};
-use reqflow_core::Retry;
 use reqflow_core::testing::{Mock, Sim};
+use reqflow_core::{Limits, Retry};
 
 use super::{Api, api, packs, results, server};
 use crate::{ms, secs};
@@ -70,6 +70,24 @@ fn an_endless_source_is_read_only_as_far_as_needed() {
     sim.run(sim.sleep(secs(3600)));
 
     assert!(taken.load(SeqCst) <= 60, "{taken:?}");
+}
+
+#[test]
+fn large_packs_do_not_pile_up_behind_another_limit() {
+    let (sim, mock, taken) = (Sim::new(), server(|_| None), AtomicUsize::new(0));
+    let builder = sim.builder(&mock).per_host(Limits::new().concurrency(1));
+    let items = (0..).inspect(|_| _ = taken.fetch_add(1, SeqCst));
+
+    sim.run(
+        builder
+            .build()
+            .unwrap()
+            .bulk(api(2000), items)
+            .stream()
+            .next(),
+    );
+
+    assert!(taken.load(SeqCst) <= 16_000, "{taken:?}");
 }
 
 #[test]
