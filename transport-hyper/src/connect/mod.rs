@@ -146,7 +146,7 @@ impl Connector {
         }
         let host = HeaderValue::from_str(Address::of(uri)?.host_and_port())
             .map_err(|error| TransportError::new(ErrorKind::InvalidRequest, error))?;
-        let connection = Http1::new(Io::new(stream), tcp, host, peer).await?;
+        let connection = Http1::new(Io::new(stream), tcp, host, peer);
         Ok(Connection::Http1(connection))
     }
 }

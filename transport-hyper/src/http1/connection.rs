@@ -24,18 +24,30 @@ const USUAL_HEADERS: usize = 100;
 /// The most headers in a reply.
 const MAX_HEADERS: usize = 5000;
 
+/// The head of a reply, or else hyper's error, which is `None` if nothing was written.
+type Sent = Result<Response<Incoming>, Option<hyper::Error>>;
+
 pub(crate) struct Http1 {
-    sender: SendRequest<Full<Bytes>>,
-    /// `None` once it has ended.
-    driver: Option<Connection<Io, Full<Bytes>>>,
-    /// The stream and the unparsed bytes that an ended driver left.
-    remains: Option<Parts<Io>>,
+    stage: Stage,
     /// Its stream is a [`Replay`], which can send nothing.
     replaying: bool,
     relay: Relay,
     tcp: Tcp,
     host: HeaderValue,
     peer: Peer,
+}
+
+enum Stage {
+    /// A stream between exchanges, without the 25 KiB that hyper keeps for it.
+    Bare(Io),
+    Running(Box<Session>),
+    /// With the stream and its unparsed bytes, until someone takes them.
+    Ended(Option<Parts<Io>>),
+}
+
+struct Session {
+    sender: SendRequest<Full<Bytes>>,
+    driver: Connection<Io, Full<Bytes>>,
 }
 
 /// Who is at the other end of a connection.
@@ -56,23 +68,15 @@ pub(crate) fn lenient() -> Builder {
 }
 
 impl Http1 {
-    pub(crate) async fn new(
-        io: Io,
-        tcp: Tcp,
-        host: HeaderValue,
-        peer: Peer,
-    ) -> Result<Box<Self>, TransportError> {
-        let (sender, driver) = lenient().handshake(io).await.map_err(failure::http1)?;
-        Ok(Box::new(Self {
-            sender,
-            driver: Some(driver),
-            remains: None,
+    pub(crate) fn new(io: Io, tcp: Tcp, host: HeaderValue, peer: Peer) -> Box<Self> {
+        Box::new(Self {
+            stage: Stage::Bare(io),
             replaying: false,
-            relay: Relay::new(),
+            relay: Relay::default(),
             tcp,
             host,
             peer,
-        }))
+        })
     }
 
     pub(crate) fn tcp(&self) -> &Tcp {
@@ -81,8 +85,17 @@ impl Http1 {
 
     /// Whether it can take a request, as far as the runtime has noticed.
     pub(crate) fn is_ready(&mut self) -> bool {
+        self.start(lenient);
         self.advance();
-        !self.replaying && self.driver.is_some() && self.sender.is_ready()
+        !self.replaying && matches!(&self.stage, Stage::Running(it) if it.sender.is_ready())
+    }
+
+    /// Frees most of the memory of a connection that [is ready](Self::is_ready).
+    pub(crate) fn shrink(&mut self) {
+        self.stage = match self.stage.take() {
+            Stage::Running(session) => Stage::Bare(session.driver.into_parts().io),
+            other => other,
+        };
     }
 
     /// Adds what this connection's peer needs to know where `request` is going.
@@ -110,41 +123,43 @@ impl Http1 {
         request: Request<Bytes>,
     ) -> Result<Response<Incoming>, TransportError> {
         let method = request.method().clone();
-        let mut reply = pin!(self.sender.try_send_request(request.map(Full::new)));
-        let error = match poll_fn(|cx| self.poll(cx, |cx| reply.as_mut().poll(cx))).await {
+        self.start(lenient);
+        let error = match self.send(request).await {
             Ok(reply) => return Ok(reply),
-            // hyper hands a request back only if it wrote none of it.
-            Err(error) if error.message().is_some() => return Err(failure::stale()),
-            Err(error) => error.into_error(),
+            Err(None) => return Err(failure::stale()),
+            Err(Some(error)) => error,
         };
         let lines = |bytes: &Bytes| bytes.iter().filter(|&&byte| byte == b'\n').count();
-        match self.remains.take() {
-            Some(remains)
-                if error.is_parse_too_large() && lines(&remains.read_buf) > USUAL_HEADERS =>
+        match self.stage.take() {
+            Stage::Ended(Some(rest))
+                if error.is_parse_too_large() && lines(&rest.read_buf) > USUAL_HEADERS =>
             {
-                Box::pin(self.read_again(method, remains)).await
+                let reply = Box::pin(self.read_again(method, rest)).await;
+                reply.map_err(|again| failure::http1(again.unwrap_or(error)))
             }
-            _ => Err(error),
+            _ => Err(failure::http1(error)),
         }
-        .map_err(failure::http1)
     }
 
     /// Parses a reply again, with room for more headers.
-    async fn read_again(
-        &mut self,
-        method: Method,
-        remains: Parts<Io>,
-    ) -> hyper::Result<Response<Incoming>> {
-        let replay = Replay::new(remains.read_buf, remains.io.into_inner());
-        let io = Io::new(Box::new(replay));
-        let (sender, driver) = lenient().max_headers(MAX_HEADERS).handshake(io).await?;
-        (self.sender, self.driver, self.relay) = (sender, Some(driver), Relay::new());
-        self.replaying = true;
+    async fn read_again(&mut self, method: Method, rest: Parts<Io>) -> Sent {
+        let replay = Replay::new(rest.read_buf, rest.io.into_inner());
+        (self.stage, self.replaying) = (Stage::Bare(Io::new(Box::new(replay))), true);
+        self.start(|| lenient().max_headers(MAX_HEADERS).clone());
         // The method decides whether the reply has a body.
         let mut stand_in = Request::default();
         *stand_in.method_mut() = method;
-        let mut reply = pin!(self.sender.send_request(stand_in));
-        poll_fn(|cx| self.poll(cx, |cx| reply.as_mut().poll(cx))).await
+        self.send(stand_in).await
+    }
+
+    async fn send(&mut self, request: Request<Bytes>) -> Sent {
+        let Stage::Running(session) = &mut self.stage else {
+            return Err(None);
+        };
+        let mut reply = pin!(session.sender.try_send_request(request.map(Full::new)));
+        let reply = poll_fn(|cx| self.poll(cx, |cx| reply.as_mut().poll(cx))).await;
+        // hyper hands a request back only if it wrote none of it.
+        reply.map_err(|error| error.message().is_none().then(|| error.into_error()))
     }
 
     /// Runs the connection, then polls `end`, the far end of one of its channels.
@@ -161,14 +176,36 @@ impl Http1 {
         polled
     }
 
+    /// Hands a bare stream to hyper.
+    fn start(&mut self, settings: impl FnOnce() -> Builder) {
+        if matches!(self.stage, Stage::Bare(_))
+            && let Stage::Bare(io) = self.stage.take()
+            // HTTP/1 has no handshake, so this neither waits nor fails.
+            && let Some(Ok((sender, driver))) = settings().handshake(io).now_or_never()
+        {
+            self.stage = Stage::Running(Box::new(Session { sender, driver }));
+            self.relay.context().waker().wake_by_ref();
+        }
+    }
+
     /// Runs the connection, if it has been woken.
     fn advance(&mut self) {
         // An error reaches the exchange through the channels, at the latest when they are dropped.
         if self.relay.take_woken()
-            && let Some(driver) = &mut self.driver
-            && driver.poll_unpin(&mut self.relay.context()).is_ready()
+            && let Stage::Running(session) = &mut self.stage
+            && session
+                .driver
+                .poll_unpin(&mut self.relay.context())
+                .is_ready()
+            && let Stage::Running(session) = self.stage.take()
         {
-            self.remains = self.driver.take().map(Connection::into_parts);
+            self.stage = Stage::Ended(Some(session.driver.into_parts()));
         }
+    }
+}
+
+impl Stage {
+    fn take(&mut self) -> Self {
+        std::mem::replace(self, Self::Ended(None))
     }
 }

@@ -21,17 +21,17 @@ struct Signal {
     task: AtomicWaker,
 }
 
-impl Relay {
-    /// A relay that starts out woken, since its connection has yet to be polled.
-    pub(super) fn new() -> Self {
+impl Default for Relay {
+    fn default() -> Self {
         let signal = Arc::new(Signal::default());
-        signal.wake_by_ref();
         Self {
             waker: signal.clone().into(),
             signal,
         }
     }
+}
 
+impl Relay {
     pub(super) fn context(&self) -> Context<'_> {
         Context::from_waker(&self.waker)
     }

@@ -3,7 +3,11 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::task::Waker;
 
+use super::idle::Slot;
 use super::link::{Link, LinkId};
+
+/// Names a [`Host`] for as long as it has a socket or a waiter.
+pub(super) type HostId = usize;
 
 /// A waiting request's place in line. Never used twice.
 pub(super) type Ticket = u64;
@@ -27,7 +31,7 @@ pub(super) struct Host {
     pub(super) dials: usize,
     pub(super) last_dial_failed: bool,
     /// The slots of its idle HTTP/1 connections, oldest first.
-    pub(super) idle: VecDeque<u32>,
+    pub(super) idle: VecDeque<Slot>,
     pub(super) links: Vec<Link>,
     pub(super) waiters: BTreeMap<Ticket, Waker>,
     /// Whether it is in the line for a socket.

@@ -5,8 +5,9 @@ use std::sync::{Arc, Weak};
 use reqflow_core::TransportError;
 
 use super::Pool;
+use super::host::HostId;
 use super::link::{Ending, LinkId};
-use super::state::{HostId, Miss, State};
+use super::state::{Miss, State};
 use crate::connect::ConnectError;
 use crate::http1::Http1;
 use crate::http2::Http2;

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::idle::Slot;
 use crate::http2::Http2;
 
 /// Names a [`Link`]. Never used twice.
@@ -28,7 +29,7 @@ pub(super) struct Link {
     pub(super) id: LinkId,
     pub(super) connection: Arc<Http2>,
     /// Its place among the idle connections, while it has no streams.
-    pub(super) idle_slot: Option<u32>,
+    pub(super) idle_slot: Option<Slot>,
     /// The server's limit on streams at once.
     stated: usize,
     /// A lower limit that refusals have shown. It creeps up again.

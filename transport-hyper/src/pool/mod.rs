@@ -1,6 +1,7 @@
 //! The pool: connections for reuse, within a cap on sockets.
 
 mod host;
+mod idle;
 mod lease;
 mod link;
 mod state;
@@ -19,8 +20,8 @@ pub(crate) use link::Ending;
 
 use crate::io::Tcp;
 use crate::origin::Address;
-use host::Ticket;
-use state::{Chore, Grant, HostId, State};
+use host::{HostId, Ticket};
+use state::{Chore, Grant, State};
 
 /// A connection that fell idle this recently has only just been read.
 const JUST_NOW: Duration = Duration::from_micros(50);

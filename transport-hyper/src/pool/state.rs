@@ -3,26 +3,17 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::task::Waker;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use hashbrown::HashMap;
-use lru_slab::LruSlab;
 use slab::Slab;
 
-use super::host::{Host, Protocol, Ticket};
+use super::host::{Host, HostId, Protocol, Ticket};
+use super::idle::{Idle, IdleList, Kept, Slot};
 use super::link::{Ending, Link, LinkId};
 use crate::http1::Http1;
 use crate::http2::Http2;
 use crate::origin::Address;
-
-/// Servers and firewalls drop idle connections, the latter without a word.
-const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
-
-/// The most idle connections kept, unless more than this have been in use at once.
-const MAX_IDLE: usize = 2048;
-
-/// Names a [`Host`] for as long as it has a socket or a waiter.
-pub(super) type HostId = usize;
 
 /// What a request is given. A reused connection comes with the time it fell idle.
 pub(super) enum Grant {
@@ -48,27 +39,15 @@ pub(super) enum Chore {
     StartExpiry,
 }
 
-struct Idle {
-    host: HostId,
-    since: Instant,
-    connection: IdleConnection,
-}
-
-enum IdleConnection {
-    Http1(Box<Http1>),
-    Http2(LinkId),
-}
-
 #[derive(Default)]
 pub(super) struct State {
     max_sockets: usize,
     http1_only: bool,
     sockets: usize,
-    most_in_use: usize,
     hosts: Slab<Host>,
     /// Hosts by authority, for http and for https.
     names: [HashMap<String, HostId>; 2],
-    idle: LruSlab<Idle>,
+    idle: IdleList,
     /// The hosts that want a socket. They take turns.
     line: VecDeque<HostId>,
     /// What waiters have been given, and have not yet come for.
@@ -154,7 +133,7 @@ impl State {
             self.chores.push(Chore::Close(connection));
             return self.closed_socket(id);
         }
-        let slot = self.park(id, IdleConnection::Http1(connection), now);
+        let slot = self.park(id, Kept::Http1(connection), now);
         self.hosts[id].idle.push_back(slot);
         self.settle(id);
     }
@@ -179,7 +158,7 @@ impl State {
             host.links[at].retire();
         }
         if host.links[at].is_idle() && host.links[at].is_usable() {
-            let slot = self.park(id, IdleConnection::Http2(link), now());
+            let slot = self.park(id, Kept::Http2(link), now());
             self.hosts[id].links[at].idle_slot = Some(slot);
         }
         self.review_link(id, at);
@@ -213,8 +192,7 @@ impl State {
 
     /// Closes the connections that have been idle too long, and says when the next one will be.
     pub(super) fn expire(&mut self, now: Instant) -> Option<Instant> {
-        while let Some(oldest) = self.idle.lru() {
-            let expiry = self.idle.peek(oldest).since + IDLE_TIMEOUT;
+        while let Some(expiry) = self.idle.next_expiry() {
             if expiry > now {
                 return Some(expiry);
             }
@@ -231,7 +209,7 @@ impl State {
 
     /// Closes every idle connection, and says whether there were any.
     pub(super) fn close_idle(&mut self) -> bool {
-        let any = !self.idle.is_empty();
+        let any = self.idle.len() > 0;
         while self.evict() {}
         any
     }
@@ -265,7 +243,7 @@ impl State {
         let host = &mut self.hosts[id];
         if let Some(slot) = host.idle.pop_back() {
             let idle = self.idle.remove(slot);
-            let IdleConnection::Http1(connection) = idle.connection else {
+            let Kept::Http1(connection) = idle.connection else {
                 unreachable!("a host's idle slots hold HTTP/1 connections");
             };
             return Some(Grant::Http1(connection, idle.since));
@@ -296,7 +274,7 @@ impl State {
         }
         self.forget_if_empty(id);
         self.serve_line();
-        if self.idle.len() as usize > MAX_IDLE.max(self.most_in_use) {
+        while self.idle.is_overfull() {
             self.evict();
         }
     }
@@ -327,8 +305,7 @@ impl State {
     fn take_socket(&mut self) -> bool {
         let free = self.sockets < self.max_sockets || self.evict();
         self.sockets += usize::from(free);
-        let in_use = self.sockets - self.idle.len() as usize;
-        self.most_in_use = self.most_in_use.max(in_use);
+        self.idle.note_sockets(self.sockets);
         free
     }
 
@@ -347,12 +324,13 @@ impl State {
         owed
     }
 
-    fn park(&mut self, host: HostId, connection: IdleConnection, since: Instant) -> u32 {
+    fn park(&mut self, host: HostId, connection: Kept, since: Instant) -> Slot {
         if !std::mem::replace(&mut self.expiring, true) {
             self.chores.push(Chore::StartExpiry);
         }
         self.idle.insert(Idle {
             host,
+            secure: self.hosts[host].secure,
             since,
             connection,
         })
@@ -360,16 +338,16 @@ impl State {
 
     /// Closes the connection that has been idle longest, if there is one.
     fn evict(&mut self) -> bool {
-        let Some(idle) = self.idle.lru().map(|slot| self.idle.remove(slot)) else {
+        let Some(idle) = self.idle.remove_oldest() else {
             return false;
         };
         let host = &mut self.hosts[idle.host];
         self.chores.push(Chore::Close(match idle.connection {
-            IdleConnection::Http1(connection) => {
+            Kept::Http1(connection) => {
                 host.idle.pop_front();
                 connection
             }
-            IdleConnection::Http2(link) => {
+            Kept::Http2(link) => {
                 let at = host.position_of(link).expect("an idle link is listed");
                 Box::new(host.links.remove(at))
             }

@@ -65,6 +65,24 @@ async fn many_hosts_fit_through_a_few_sockets() {
 }
 
 #[tokio::test]
+async fn the_idle_connections_of_hundreds_of_hosts_are_used_again_unless_they_closed() {
+    let server = Server::start(|_| Reply::ok("hi"));
+    let rig = Rig::with_resolver(&config(), |_: &str| Ok(vec![[127, 0, 0, 1].into()]));
+    let port = server.address().port();
+
+    for (close_first, connections) in [(false, 280), (false, 280), (true, 560)] {
+        if close_first {
+            server.break_connections(Fault::Close);
+        }
+        for host in 0..280 {
+            let url = format!("http://host-{host}.test:{port}/");
+            assert_eq!(rig.post(url).await.unwrap(), "hi");
+        }
+        assert_eq!(server.connections(), connections);
+    }
+}
+
+#[tokio::test]
 async fn idle_sockets_make_room_when_the_process_runs_out_of_files() {
     let server = Server::builder().ports(10).start(|_| Reply::ok("hi"));
     let rig = Rig::new(&capped(100));

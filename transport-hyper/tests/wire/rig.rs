@@ -28,6 +28,8 @@ pub(crate) struct Rig {
 }
 
 pub(crate) fn config() -> TransportConfig {
+    // Both ends of every connection are in this process.
+    rlimit::increase_nofile_limit(4096).unwrap();
     let mut config = TransportConfig::default();
     config.proxy = Proxy::None;
     config.extra_roots = vec![authority_pem().into()];
