@@ -203,10 +203,13 @@ impl fmt::Display for Host<'_> {
 pub fn redact(url: &str) -> String {
     let start = url
         .find("://")
-        .filter(|&at| !url[..at].contains(['/', '?', '@']));
-    let (scheme, rest) = url.split_at(start.map_or(0, |at| at + 3));
-    let authority = rest.split('/').next().unwrap_or("");
-    let rest = &rest[authority.rfind('@').map_or(0, |at| at + 1)..];
+        .filter(|&at| !url[..at].contains(['/', '?', '#', '@']));
+    let (scheme, mut rest) = url.split_at(start.map_or(0, |at| at + 3));
+    while starts_with_credentials(rest)
+        && let Some((_, after)) = rest.split_once('@')
+    {
+        rest = after;
+    }
     let mut parts = rest.split('#').next().unwrap_or("").splitn(2, '?');
     let mut shown = format!("{scheme}{}", parts.next().unwrap_or(""));
     for (at, pair) in parts.flat_map(|query| query.split('&')).enumerate() {
@@ -215,4 +218,12 @@ pub fn redact(url: &str) -> String {
         shown.push_str("***");
     }
     shown
+}
+
+/// A password with an unescaped `/`, `?` or `#` in it looks like a port that is not a number.
+fn starts_with_credentials(text: &str) -> bool {
+    let mut authority = text.bytes().take_while(|byte| !b"/?#".contains(byte));
+    let mut port = authority.clone().skip_while(|&byte| byte != b':').skip(1);
+    authority.any(|byte| byte == b'@')
+        || (!text.starts_with('[') && port.any(|byte| !byte.is_ascii_digit()))
 }

@@ -138,6 +138,19 @@ fn debug_and_error_messages_show_no_secrets() {
 }
 
 #[test]
+fn a_url_that_is_not_well_formed_is_redacted_too() {
+    for (url, shown) in [
+        ("https://ann:s3/cret@api.test/v1", "https://api.test/v1"),
+        ("https://ann:s3?cr#et@api.test/", "https://api.test/"),
+        ("api.test?to=a@b.test&key=s3cret", "api.test?to=***&key=***"),
+        ("http://[::1]/@ann", "http://[::1]/@ann"),
+        ("http://api.test:80/@ann", "http://api.test:80/@ann"),
+    ] {
+        assert_eq!(redact(url), shown);
+    }
+}
+
+#[test]
 fn rates_are_read_as_people_write_them() {
     assert_eq!(" 600 / Min ".parse(), Ok(Rate::per_minute(600)));
     assert_eq!("1/2.5s".parse(), Ok(Rate::new(1, ms(2500))));
