@@ -13,5 +13,6 @@ mod pushback;
 mod redirects;
 mod requests;
 mod retries;
+mod scenario;
 mod settling;
 mod support;
