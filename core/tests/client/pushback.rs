@@ -85,6 +85,26 @@ fn a_host_that_asks_everyone_for_too_long_a_pause_is_left_alone() {
 }
 
 #[test]
+fn pauses_within_patience_lose_no_row_however_many_requests_are_told() {
+    for asked in ["120", "60"] {
+        let sim = Sim::new();
+        let (back, mut delays) = (sim.now() + secs(120), (1..10).cycle());
+        let mock = Mock::new().handle(API, move |sent| {
+            let reply = if sent.at < back {
+                busy(asked)
+            } else {
+                Reply::ok("")
+            };
+            reply.delay(ms(delays.next().unwrap()))
+        });
+
+        let outcomes = sim.run(sim.client(&mock).batch(urls(API, 200)).all());
+
+        assert_eq!(successes(&outcomes), 200, "{asked}");
+    }
+}
+
+#[test]
 fn the_whole_host_pauses_and_no_other() {
     let (sim, mock) = (
         Sim::new(),

@@ -132,9 +132,9 @@ impl Pushback {
             .take_if(|_| sent > self.paused_until + LULL);
         // One reply alone, whatever it asks, is too little to fail every other request on.
         if let Some(since) = trouble.refusing_since
-            && (now - since).saturating_add(asked.unwrap_or_default()) > patience
+            && (now - since).max(asked.unwrap_or_default()) > patience
         {
-            let why = match asked {
+            let why = match asked.filter(|&asked| asked > patience) {
                 Some(asked) => format!("asks to wait {asked:?}, and patience is {patience:?}"),
                 None => format!("has refused everything for more than {patience:?}"),
             };
