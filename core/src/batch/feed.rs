@@ -53,8 +53,7 @@ impl<'a> Feed<'a> {
                 .submit(&shared.mailbox, self.taken, request);
             self.taken += 1;
         };
-        let pushed = std::mem::take(&mut *shared.pushed.lock());
-        pushed.into_iter().for_each(&mut submit);
+        shared.take_pushed().into_iter().for_each(&mut submit);
 
         while let Some(source) = &mut self.source {
             let next = if shared.mailbox.is_stopped() {
@@ -96,11 +95,8 @@ impl<'a> Feed<'a> {
     fn step(&mut self, cx: &mut Context<'_>) -> Option<Outcome> {
         self.feed(cx);
         let outcome = self.next_outcome()?;
-        self.handle
-            .0
-            .client
-            .engine()
-            .consume(&self.handle.0.mailbox, &outcome);
+        let shared = &*self.handle.0;
+        shared.client.engine().consume(&shared.mailbox, &outcome);
         self.steps += 1;
         Some(outcome)
     }
@@ -129,10 +125,8 @@ impl Stream for Feed<'_> {
 
 impl Drop for Feed<'_> {
     fn drop(&mut self) {
-        self.handle
-            .0
-            .client
-            .engine()
-            .abandon(&self.handle.0.mailbox);
+        let shared = &*self.handle.0;
+        shared.client.engine().abandon(&shared.mailbox);
+        drop(shared.take_pushed());
     }
 }

@@ -104,9 +104,15 @@ pub struct BatchHandle(pub(super) Arc<Shared>);
 pub(super) struct Shared {
     pub(super) client: Client,
     pub(super) mailbox: Arc<Mailbox>,
-    pub(super) pushed: Mutex<Vec<Request>>,
+    pushed: Mutex<Vec<Request>>,
     /// The items that the stream has yet to yield, plus one while the source may have more.
     pub(super) owed: AtomicUsize,
+}
+
+impl Shared {
+    pub(super) fn take_pushed(&self) -> Vec<Request> {
+        std::mem::take(&mut *self.pushed.lock())
+    }
 }
 
 impl BatchHandle {
@@ -123,6 +129,9 @@ impl BatchHandle {
     /// from elsewhere, make a channel the batch's source.
     pub fn push(&self, request: impl Into<Request>) {
         let request = request.into();
+        if self.0.mailbox.is_abandoned() {
+            return;
+        }
         self.0.owed.fetch_add(1, SeqCst);
         self.0.pushed.lock().push(request);
         self.0.mailbox.consumer.wake();

@@ -59,7 +59,13 @@ impl Job {
     }
 
     pub(super) fn cost(&self) -> u32 {
-        self.request.details().cost.unwrap_or(1)
+        self.request.get_cost()
+    }
+
+    /// Roughly the bytes that it holds while it waits.
+    pub(super) fn weight(&self) -> usize {
+        let reply = self.last_error.as_ref().and_then(Error::response);
+        self.request.weight() + reply.map_or(0, |reply| reply.body.len())
     }
 
     /// Whether the current hop may run twice. Fetching the page that a POST led to may.

@@ -62,11 +62,20 @@ impl Mailbox {
     }
 
     pub(super) fn deliver(&self, outcome: Outcome) {
+        let mut outcomes = self.outcomes.lock();
+        // Looked at under the lock, so that nothing arrives after `clear`.
         if !self.is_abandoned() {
             self.unread.fetch_add(weight(&outcome), SeqCst);
-            self.outcomes.lock().push_back(outcome);
+            outcomes.push_back(outcome);
+            drop(outcomes);
             self.consumer.wake();
         }
+    }
+
+    /// Drops the unread outcomes of an abandoned batch, which a handle could keep for ever.
+    pub(super) fn clear(&self) {
+        let unread = std::mem::take(&mut *self.outcomes.lock());
+        drop(unread);
     }
 
     /// Takes the oldest outcome. It counts as unread until it is [consumed](Self::consume).
@@ -104,7 +113,7 @@ impl Mailbox {
         self.stopped.load(SeqCst)
     }
 
-    pub(super) fn is_abandoned(&self) -> bool {
+    pub(crate) fn is_abandoned(&self) -> bool {
         self.abandoned.load(SeqCst)
     }
 

@@ -97,6 +97,7 @@ impl Engine {
     /// Cancels all of a batch's work, because nobody will read its outcomes.
     pub(crate) fn abandon(self: &Arc<Self>, mailbox: &Mailbox) {
         self.with(|scheduler| scheduler.abandon(mailbox));
+        mailbox.clear();
         close_all(&mailbox.options().observers);
     }
 

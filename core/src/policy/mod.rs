@@ -9,7 +9,7 @@ mod retry_after;
 
 use std::time::Instant;
 
-pub(crate) use health::{Health, HealthRules, Signal, Ticket};
+pub(crate) use health::{Health, HealthRules, MISSES, Signal, Ticket};
 pub(crate) use hop::{Hop, is_redirect};
 pub(crate) use limiter::Limiter;
 pub(crate) use retry::{Setbacks, is_pushback, is_transient};

@@ -99,6 +99,11 @@ impl Exchange {
         self.connected_at.take();
     }
 
+    /// Lets go of the caller's data, which must not outlive its request.
+    pub(crate) fn end(&mut self) {
+        self.data = None;
+    }
+
     /// Keeps the attempt's slots taken until the result is dropped, for work that outlives it.
     pub(crate) fn hold_slots(&self) -> impl Send + use<> {
         let (hold, released) = oneshot::channel();

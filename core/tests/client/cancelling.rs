@@ -1,5 +1,7 @@
 //! Drops, panics and shutdowns: slots come back, and no caller hangs.
 
+use std::sync::mpsc;
+
 use futures_util::future::{join, join_all, select};
 
 use crate::support::*;
@@ -30,6 +32,26 @@ fn dropping_a_batch_or_a_send_frees_its_slots_and_is_observed() {
         (stats.attempts, stats.errors[&ErrorKind::Cancelled]),
         (3, 4)
     );
+}
+
+#[test]
+fn an_observer_may_use_the_client_as_it_is_dropped() {
+    struct LastWords(Client, mpsc::Sender<Stats>);
+    impl Observer for LastWords {}
+    impl Drop for LastWords {
+        fn drop(&mut self) {
+            self.1.send(self.0.stats()).unwrap();
+        }
+    }
+    let (sim, (sender, receiver)) = (Sim::new(), mpsc::channel());
+    let client = sim.client(&serving([Reply::hang()]));
+    let batch = client
+        .batch([API])
+        .observe(LastWords(client.clone(), sender));
+
+    sim.run(async { drop(select(Box::pin(batch.all()), sim.sleep(secs(1))).await) });
+
+    assert_eq!(receiver.try_recv().unwrap().failed, 1);
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Memory that does not grow with the input, and bounds that cannot deadlock.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use futures_util::future::select;
@@ -90,6 +91,54 @@ fn an_ordered_stream_goes_on_behind_a_slow_request_and_does_not_deadlock_at_the_
         rest,
         (0..501).map(|index| (index, None)).collect::<Vec<_>>()
     );
+}
+
+#[test]
+fn an_ordered_stream_at_its_bound_still_probes_a_host_that_is_down() {
+    let refusals = std::iter::repeat_n(Reply::error(ErrorKind::Connect), 10);
+    let mock = serving([Reply::ok(vec![0; 1 << 20])])
+        .on("https://down.test/", refusals.chain([Reply::ok("")]));
+    let sim = Sim::new();
+    let client = sim.builder(&mock).per_host(Limits::new().concurrency(1));
+    let input = urls("https://down.test/", 100).chain(urls(API, 100));
+
+    let outcomes = client.build().unwrap().batch(input).stream_ordered();
+
+    assert_eq!(successes(&sim.run(outcomes.collect::<Vec<_>>())), 200);
+}
+
+#[test]
+fn the_replies_that_requests_keep_while_they_back_off_count_as_read_ahead() {
+    let (sim, mock) = (
+        Sim::new(),
+        serving([Reply::status(500).body(vec![0; 1 << 20]).delay(ms(1))]),
+    );
+    let mut outcomes = sim
+        .client(&mock)
+        .batch(urls(API, 1000))
+        .concurrency(1)
+        .stream();
+
+    sim.run(select(outcomes.next(), sim.sleep(ms(100))));
+
+    assert!((16..20).contains(&mock.sent().len()));
+}
+
+#[test]
+fn the_callers_data_is_dropped_with_its_outcome() {
+    let (sim, data) = (Sim::new(), Arc::new(()));
+    let client = sim.client(&serving([Reply::ok("")]));
+    let request = || Request::get(API).data(data.clone());
+
+    sim.run(client.send(request())).unwrap();
+    assert_eq!(Arc::strong_count(&data), 1);
+
+    let mut outcomes = client.batch([request(), request()]).stream();
+    let handle = outcomes.handle();
+    sim.run(outcomes.next());
+    drop(outcomes);
+    handle.push(request());
+    assert_eq!(Arc::strong_count(&data), 1);
 }
 
 /// Claims a 60 MiB body, and takes a second over each of its two tiny chunks.

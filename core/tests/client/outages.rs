@@ -66,6 +66,23 @@ fn a_host_that_is_unreachable_for_a_minute_loses_no_row() {
 }
 
 #[test]
+fn a_slow_rate_loses_no_row_to_an_outage_either() {
+    for rate in [
+        Rate::per_minute(20),
+        Rate::per_second(1),
+        Rate::per_second(5),
+    ] {
+        let sim = Sim::new();
+        let mock = outage(&sim, Reply::error(ErrorKind::Connect), secs(61));
+        let batch = sim.client(&mock).batch(posts(100));
+
+        let outcomes = sim.run(batch.limits(Limits::new().rate(rate)).all());
+
+        assert_eq!(successes(&outcomes), 100, "{rate}");
+    }
+}
+
+#[test]
 fn a_host_that_stays_away_past_patience_is_given_up_on_and_may_return() {
     let sim = Sim::new();
     let client = sim.client(&outage(&sim, Reply::error(ErrorKind::Connect), secs(200)));

@@ -131,6 +131,7 @@ impl Runner {
         self.running = true;
         let result = AssertUnwindSafe(self.attempt(job)).catch_unwind().await;
         self.running = false;
+        self.exchange.end();
         match result {
             Ok(Ok(ending)) => ending,
             Ok(Err(failure)) => self.failed(failure),

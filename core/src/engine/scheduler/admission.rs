@@ -7,7 +7,7 @@ use super::gate::{GateId, Rule};
 use super::queue::{Path, Queue, QueueId, Rank};
 use super::{Scheduler, Timer};
 use crate::engine::job::Job;
-use crate::policy::{Obstacle, Signal};
+use crate::policy::{MISSES, Obstacle, Signal};
 use crate::values::{Bottleneck, ErrorKind};
 
 impl Scheduler {
@@ -64,11 +64,23 @@ impl Scheduler {
         })
     }
 
-    /// The oldest request goes next. A probe is the newest, since the oldest are those that
-    /// have just failed, and may be all that is wrong with the host.
+    /// The oldest request goes next, unless its host has stopped answering.
     fn next_position(&self, queue: &Queue) -> usize {
-        if self.gates[queue.path.health()].health().is_probing() {
+        let health = self.gates[queue.path.health()].health();
+        let position = if health.is_probing() {
+            // The oldest have just failed, and may be all that is wrong with the host.
             queue.jobs.len() - 1
+        } else if health.is_in_doubt() {
+            // Or one request could use up its retries before the outage is recognised.
+            let mut first = queue.jobs.iter().take(MISSES as usize);
+            first.position(|job| job.last_error.is_none()).unwrap_or(0)
+        } else {
+            return 0;
+        };
+        // An ordered consumer at its bound lets only the oldest go.
+        let job = &queue.jobs[position];
+        if job.mailbox.has_room_for(job.index) {
+            position
         } else {
             0
         }
@@ -125,11 +137,12 @@ impl Scheduler {
         let (path, unused) = (queue.path, queue.is_unused());
         self.open_all(&path);
         if unused {
-            let batch = self.queues.remove(id).route.batch;
+            let route = self.queues.remove(id).route;
+            self.batches.queues_mut(route.batch).remove(&route);
             path.own()
                 .iter()
                 .for_each(|&gate| self.gates[gate].users -= 1);
-            self.batches.touch(batch);
+            self.batches.touch(route.batch);
         }
     }
 

@@ -1,11 +1,14 @@
 //! Batches: their gates, how far they read ahead, and how they end.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use hashbrown::HashMap;
 use slab::Slab;
 
 use super::Scheduler;
 use super::gate::{GateId, Rule};
+use super::queue::{QueueId, Route};
 use crate::engine::job::{Job, JobId};
 use crate::engine::{BatchOptions, Mailbox};
 use crate::policy::Limiter;
@@ -15,7 +18,7 @@ use crate::values::{Error, Level, Limits, Priority};
 /// then goes straight on to the next, without waiting for the consumer to be scheduled.
 const MAX_SPARE: usize = 256;
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(in crate::engine) struct BatchId(usize);
 
 impl BatchId {
@@ -27,9 +30,10 @@ struct Batch {
     mailbox: Arc<Mailbox>,
     limits: GateId,
     unread: GateId,
+    queues: HashMap<Route, QueueId>,
     waiting: usize,
     waiting_bytes: usize,
-    /// Whether it is in the list of that name.
+    /// Whether it is in the collection of that name.
     touched: bool,
     starved: bool,
 }
@@ -40,13 +44,17 @@ pub(super) struct Batches {
     /// Those whose appetite may have changed.
     touched: Vec<BatchId>,
     /// Those that would read ahead if the client had a slot.
-    starved: Vec<BatchId>,
+    starved: BTreeSet<BatchId>,
 }
 
 impl Batches {
     /// A batch's gates for its limits and for its unread outcomes.
     pub(super) fn gates(&self, id: BatchId) -> (GateId, GateId) {
         (self.batches[id.0].limits, self.batches[id.0].unread)
+    }
+
+    pub(super) fn queues_mut(&mut self, id: BatchId) -> &mut HashMap<Route, QueueId> {
+        &mut self.batches[id.0].queues
     }
 
     pub(super) fn waiting(&self) -> usize {
@@ -56,13 +64,13 @@ impl Batches {
     pub(super) fn add_waiting(&mut self, job: &Job) {
         let batch = self.touch_mut(job.mailbox.batch);
         batch.waiting += 1;
-        batch.waiting_bytes += job.request.weight();
+        batch.waiting_bytes += job.weight();
     }
 
     pub(super) fn remove_waiting(&mut self, job: &Job) {
         let batch = self.touch_mut(job.mailbox.batch);
         batch.waiting -= 1;
-        batch.waiting_bytes -= job.request.weight();
+        batch.waiting_bytes -= job.weight();
     }
 
     pub(super) fn touch_all(&mut self) {
@@ -97,6 +105,7 @@ impl Scheduler {
             mailbox: mailbox.clone(),
             limits,
             unread: self.gates.add(Rule::Unread),
+            queues: HashMap::new(),
             waiting: 0,
             waiting_bytes: 0,
             touched: false,
@@ -146,16 +155,9 @@ impl Scheduler {
 
     fn cancel_batch(&mut self, id: BatchId) {
         let batch = self.batches.touch_mut(id);
-        let (waiting, in_flight) = (
-            batch.waiting,
-            self.gates[batch.limits].limiter().in_flight(),
-        );
-        if waiting > 0 {
-            self.cancel_waiting(
-                |job| job.mailbox.batch == id && !job.may_start(),
-                &Error::stopped(),
-            );
-        }
+        let queues: Vec<_> = batch.queues.values().copied().collect();
+        let in_flight = self.gates[batch.limits].limiter().in_flight();
+        self.cancel_waiting(&queues, |job| !job.may_start(), &Error::stopped());
         if in_flight > 0 {
             self.effects.wakers.extend(
                 self.crew
@@ -165,24 +167,28 @@ impl Scheduler {
         self.dispatch();
     }
 
+    fn retire_batch(&mut self, id: BatchId) {
+        let batch = self.batches.batches.remove(id.0);
+        self.gates.remove(batch.limits);
+        self.gates.remove(batch.unread);
+        self.batches.starved.remove(&id);
+        self.effects.retired.push(batch.mailbox);
+    }
+
     /// Tells each batch that has changed whether to read its source, and drops those that are over.
     pub(super) fn feed_batches(&mut self) {
         let client = self.gates[self.client].limiter();
         let (client_slots, client_has_slot) =
             (client.concurrency(), client.has_slot(Priority::Normal));
-        while client_has_slot && let Some(id) = self.batches.starved.pop() {
+        while client_has_slot && let Some(id) = self.batches.starved.pop_first() {
             self.batches.touch_mut(id).starved = false;
         }
         while let Some(id) = self.batches.touched.pop() {
             let batch = &mut self.batches.batches[id.0];
             batch.touched = false;
             let gate = &self.gates[batch.limits];
-            if gate.users == 0 && batch.mailbox.is_abandoned() {
-                self.gates.remove(batch.limits);
-                self.gates.remove(batch.unread);
-                if self.batches.batches.remove(id.0).starved {
-                    self.batches.starved.retain(|&other| other != id);
-                }
+            if batch.queues.is_empty() && batch.mailbox.is_abandoned() {
+                self.retire_batch(id);
                 continue;
             }
             let spare = gate
@@ -196,7 +202,7 @@ impl Scheduler {
             let hungry = batch.waiting == 0
                 || (fits && (batch.waiting < spare || (has_slot && client_has_slot)));
             if has_slot && !client_has_slot && !std::mem::replace(&mut batch.starved, true) {
-                self.batches.starved.push(id);
+                self.batches.starved.insert(id);
             }
             if batch.mailbox.set_hungry(hungry) {
                 self.effects.wakers.extend(batch.mailbox.consumer.take());

@@ -1,13 +1,14 @@
 //! Gates: the things that a queue can wait on.
 
+use std::collections::BTreeSet;
 use std::ops::{Index, IndexMut};
 use std::time::Instant;
 
 use slab::Slab;
 
 use super::line::Line;
-use super::queue::Rank;
-use crate::engine::job::Job;
+use super::queue::{QueueId, Rank};
+use crate::engine::job::{Job, JobId};
 use crate::policy::{Health, Limiter, Obstacle};
 use crate::values::{Bottleneck, Priority};
 
@@ -22,6 +23,8 @@ pub(super) struct Gate {
     pub(super) timer: Option<Instant>,
     /// How many queues pass through it.
     pub(super) users: u32,
+    /// On a gate of health, the deadlines of the jobs in line for it, which a pause may outlast.
+    pub(super) deadlines: BTreeSet<(Instant, QueueId, JobId)>,
 }
 
 pub(super) enum Rule {
@@ -112,6 +115,7 @@ impl Gates {
             parked: Line::default(),
             timer: None,
             users: 0,
+            deadlines: BTreeSet::new(),
         }) as u32)
     }
 

@@ -33,7 +33,7 @@ pub(super) use batches::BatchId;
 pub(super) use crew::{Assignment, WorkerId};
 
 use super::job::{Job, JobId};
-use super::{BatchOptions, LookAhead};
+use super::{BatchOptions, LookAhead, Mailbox};
 use crate::observers::Stats;
 use crate::policy::{HealthRules, Limiter, Signal};
 use crate::values::{Error, Level, Limits, Scope, later};
@@ -93,6 +93,8 @@ pub(super) struct Effects {
     pub(super) wakers: SmallVec<[Waker; 2]>,
     pub(super) hired: Vec<(WorkerId, Arc<AtomicWaker>)>,
     pub(super) start_clock: bool,
+    /// To be dropped, which may drop a caller's observers.
+    pub(super) retired: Vec<Arc<Mailbox>>,
 }
 
 impl Scheduler {
@@ -138,8 +140,13 @@ impl Scheduler {
             wakers,
             hired,
             start_clock,
+            retired,
         } = &self.effects;
-        let nothing = failed.is_empty() && wakers.is_empty() && hired.is_empty() && !start_clock;
+        let nothing = failed.is_empty()
+            && wakers.is_empty()
+            && hired.is_empty()
+            && !start_clock
+            && retired.is_empty();
         (!nothing).then(|| std::mem::take(&mut self.effects))
     }
 
@@ -235,7 +242,7 @@ impl Scheduler {
         if std::mem::replace(&mut self.closed, true) {
             return;
         }
-        self.cancel_waiting(|_| true, &Error::shut_down());
+        self.cancel_waiting(&self.queues.ids(), |_| true, &Error::shut_down());
         self.effects.wakers.extend(self.crew.ring(|_| true));
         self.wake_clock();
         self.batches.touch_all();

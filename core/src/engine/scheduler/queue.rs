@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, VecDeque};
 use std::ops::{Index, IndexMut};
 use std::time::Instant;
 
-use hashbrown::HashMap;
 use slab::Slab;
 
 use super::batches::BatchId;
@@ -141,37 +140,28 @@ impl Queue {
 }
 
 #[derive(Default)]
-pub(super) struct Queues {
-    queues: Slab<Queue>,
-    by_route: HashMap<Route, QueueId>,
-}
+pub(super) struct Queues(Slab<Queue>);
 
 impl Queues {
-    pub(super) fn find_or_add(&mut self, route: Route, path: impl FnOnce() -> Path) -> QueueId {
-        *self.by_route.entry(route).or_insert_with(|| {
-            QueueId(self.queues.insert(Queue {
-                route,
-                path: path(),
-                jobs: VecDeque::new(),
-                resting: BTreeMap::new(),
-                in_flight: 0,
-                turn: 0,
-                parked: None,
-                held_by: None,
-            }) as u32)
-        })
+    pub(super) fn add(&mut self, route: Route, path: Path) -> QueueId {
+        QueueId(self.0.insert(Queue {
+            route,
+            path,
+            jobs: VecDeque::new(),
+            resting: BTreeMap::new(),
+            in_flight: 0,
+            turn: 0,
+            parked: None,
+            held_by: None,
+        }) as u32)
     }
 
     pub(super) fn remove(&mut self, id: QueueId) -> Queue {
-        let queue = self.queues.remove(id.0 as usize);
-        self.by_route.remove(&queue.route);
-        queue
+        self.0.remove(id.0 as usize)
     }
 
-    pub(super) fn iter(&self) -> impl Iterator<Item = (QueueId, &Queue)> {
-        self.queues
-            .iter()
-            .map(|(id, queue)| (QueueId(id as u32), queue))
+    pub(super) fn ids(&self) -> Vec<QueueId> {
+        self.0.iter().map(|(id, _)| QueueId(id as u32)).collect()
     }
 }
 
@@ -179,12 +169,12 @@ impl Index<QueueId> for Queues {
     type Output = Queue;
 
     fn index(&self, id: QueueId) -> &Queue {
-        &self.queues[id.0 as usize]
+        &self.0[id.0 as usize]
     }
 }
 
 impl IndexMut<QueueId> for Queues {
     fn index_mut(&mut self, id: QueueId) -> &mut Queue {
-        &mut self.queues[id.0 as usize]
+        &mut self.0[id.0 as usize]
     }
 }

@@ -43,9 +43,13 @@ impl Scheduler {
     }
 
     fn line_up(&mut self, id: QueueId, job: Box<Job>) {
-        let (job_id, hopeless) = (job.id, self.hopeless(self.queues[id].path, &job));
+        let path = self.queues[id].path;
+        let (job_id, hopeless) = (job.id, self.hopeless(path, &job));
         if let Some(deadline) = job.deadline {
             self.set_timer(deadline, Timer::Deadline(id, job_id));
+            self.gates[path.health()]
+                .deadlines
+                .insert((deadline, id, job_id));
         }
         let queue = &mut self.queues[id];
         if queue.jobs.is_empty() {
@@ -87,15 +91,18 @@ impl Scheduler {
             key: key.map(|key| key.limits),
             priority: job.priority(),
         };
-        self.queues.find_or_add(route, || {
-            let (batch, unread) = self.batches.gates(route.batch);
-            let health = key.unwrap_or(host).health;
-            let path = Path::new(unread, health, route, batch, self.client);
-            path.own()
-                .iter()
-                .for_each(|&gate| self.gates[gate].users += 1);
-            path
-        })
+        if let Some(&id) = self.batches.queues_mut(route.batch).get(&route) {
+            return id;
+        }
+        let (batch, unread) = self.batches.gates(route.batch);
+        let health = key.unwrap_or(host).health;
+        let path = Path::new(unread, health, route, batch, self.client);
+        for &gate in path.own() {
+            self.gates[gate].users += 1;
+        }
+        let id = self.queues.add(route, path);
+        self.batches.queues_mut(route.batch).insert(route, id);
+        id
     }
 
     /// Takes a job out of line. The caller must park or requeue the queue afterwards.
@@ -106,6 +113,8 @@ impl Scheduler {
             .expect("a position in the queue");
         if let Some(deadline) = job.deadline {
             self.timers.remove(&(deadline, Timer::Deadline(id, job.id)));
+            let health = self.queues[id].path.health();
+            self.gates[health].deadlines.remove(&(deadline, id, job.id));
         }
         self.forget(&job);
         job
@@ -137,31 +146,27 @@ impl Scheduler {
 
     pub(super) fn fail_deadlines_within_pause(&mut self, health: GateId) {
         let until = self.gates[health].health().paused_until();
-        let timers = self.timers.iter().take_while(|&&(due, _)| due <= until);
-        let doomed: Vec<_> = timers
-            .filter_map(|&(_, timer)| match timer {
-                Timer::Deadline(id, job) if self.queues[id].path.health() == health => {
-                    Some((id, job))
-                }
-                _ => None,
-            })
-            .collect();
-        for (id, job) in doomed {
+        while let Some(&(deadline, id, job)) = self.gates[health].deadlines.first()
+            && deadline <= until
+        {
             self.fail_waiting(id, job, paused_past_deadline());
         }
     }
 
-    /// Fails every waiting job that `chosen` picks.
-    pub(super) fn cancel_waiting(&mut self, chosen: impl Fn(&Job) -> bool, error: &Error) {
-        let waiting = self
-            .queues
-            .iter()
-            .flat_map(|(id, queue)| queue.waiting().map(move |job| (id, job)));
-        let doomed: Vec<_> = waiting
-            .filter(|(_, job)| chosen(job))
-            .map(|(id, job)| (id, job.id))
-            .collect();
-        for (id, job) in doomed {
+    /// Fails the jobs that wait in `queues` and that `chosen` picks, oldest first.
+    pub(super) fn cancel_waiting(
+        &mut self,
+        queues: &[QueueId],
+        chosen: impl Fn(&Job) -> bool,
+        error: &Error,
+    ) {
+        let mut doomed = Vec::new();
+        for &id in queues {
+            let jobs = self.queues[id].waiting().filter(|job| chosen(job));
+            doomed.extend(jobs.map(|job| (job.id, id)));
+        }
+        doomed.sort_unstable();
+        for (job, id) in doomed {
             self.fail_waiting(id, job, error.clone());
         }
     }

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use super::Obstacle;
 use crate::values::ErrorKind;
+pub(crate) use outage::MISSES;
 use outage::Outage;
 use pushback::Pushback;
 
@@ -75,6 +76,11 @@ impl Health {
     /// Whether the next attempt would be a probe.
     pub(crate) fn is_probing(&self) -> bool {
         self.outage.is_probing()
+    }
+
+    /// Whether the latest attempt got no reply.
+    pub(crate) fn is_in_doubt(&self) -> bool {
+        self.outage.is_in_doubt()
     }
 
     /// Nothing will be sent before this.

@@ -7,7 +7,7 @@ use crate::policy::Obstacle;
 use crate::values::{Bottleneck, Error, ErrorKind};
 
 /// This many attempts in a row without a reply start an outage.
-const MISSES: u32 = 10;
+pub(crate) const MISSES: u32 = 10;
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(4);
 /// How often a host that was given up on gets a chance to return.
@@ -55,6 +55,10 @@ impl Outage {
 
     pub(super) fn is_probing(&self) -> bool {
         self.probing.is_some()
+    }
+
+    pub(super) fn is_in_doubt(&self) -> bool {
+        self.misses > 0
     }
 
     /// Returns whether this attempt probes a host that is expected back.
