@@ -49,9 +49,16 @@ fn main() -> Result<()> {
     let (before, heap_before) = (Usage::now(), HEAP.allocated());
     println!("before: {}", holdings());
 
+    let mut failures = 0;
     for pair in pairs {
         println!("{:?} on {:?}", pair.transport, pair.runtime);
-        println!("{}", soak(pair, share)?);
+        match soak(pair, share) {
+            Ok(report) => println!("{report}"),
+            Err(error) => {
+                println!("{error:#}\n  FAILED");
+                failures += 1;
+            }
+        }
         wait_until("the files are closed", || {
             Usage::now().files <= before.files
         });
@@ -62,6 +69,7 @@ fn main() -> Result<()> {
             "the heap did not come back"
         );
     }
+    ensure!(failures == 0, "{failures} of the pairs failed");
     println!("passed");
     Ok(())
 }
