@@ -114,7 +114,10 @@ pub(crate) fn command(program: impl AsRef<OsStr>) -> Command {
 
 fn cargo() -> Command {
     let mut cargo = command(env!("CARGO"));
-    cargo.current_dir(repository());
+    // `cargo run` sets this variable, and a build script that watches it would rebuild libcurl.
+    cargo
+        .current_dir(repository())
+        .env_remove("CARGO_PKG_VERSION");
     cargo
 }
 
