@@ -234,6 +234,23 @@ fn a_changed_concurrency_holds_from_then_on_and_cancels_nothing() {
 }
 
 #[test]
+fn a_bare_name_changes_the_limits_of_each_port_in_use() {
+    let (sim, mock) = (Sim::new(), serving([ok_after(secs(1))]));
+    let client = sim.builder(&mock).per_host(slots(1)).build().unwrap();
+    let hosts = [API, "https://api.test:8443/", "https://other.test/"];
+    let change = async {
+        sim.sleep(ms(1)).await;
+        client
+            .set_limits(Scope::host("api.test"), slots(3))
+            .unwrap();
+    };
+
+    sim.run(join(client.batch(hosts.repeat(5)).all(), change));
+
+    assert_eq!(hosts.map(|host| peak(&sent_to(&mock, host))), [3, 3, 1]);
+}
+
+#[test]
 fn a_changed_rate_holds_from_then_on_and_leaves_the_concurrency_alone() {
     let (sim, mock) = (Sim::new(), serving([ok_after(ms(100))]));
     let client = sim

@@ -4,7 +4,7 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 use std::time::Instant;
 
-use hashbrown::{Equivalent, HashMap};
+use hashbrown::{Equivalent, HashMap, HashSet};
 
 use super::gate::{GateId, Gates, Rule};
 use crate::policy::{Health, Limiter};
@@ -23,6 +23,8 @@ pub(super) struct Peer {
 #[derive(Default)]
 pub(super) struct Peers {
     hosts: HashMap<OwnedHost, Peer>,
+    /// Every port that a host has had, so that a name's hosts can be found without a scan.
+    ports: HashSet<u16>,
     keys: HashMap<Arc<str>, Peer>,
     stated: Stated,
     /// How many were left by the last sweep.
@@ -43,6 +45,7 @@ impl Peers {
     pub(super) fn host(&mut self, host: Host<'_>, gates: &mut Gates, now: Instant) -> Peer {
         self.hosts.get(&host).copied().unwrap_or_else(|| {
             let peer = Peer::new(Level::Host, &self.stated.for_host(host), gates, now);
+            self.ports.insert(host.port);
             self.hosts.insert(
                 OwnedHost {
                     name: host.name.into(),
@@ -115,9 +118,9 @@ impl Peers {
                     .entry(port)
                     .or_default()
                     .update(changes);
-                let named = self.hosts.iter().filter(|(host, _)| host.name == name);
+                let named = self.ports.iter().map(|&port| Host { name: &name, port });
                 named
-                    .map(|(host, &peer)| (peer, stated.for_host(host.borrow())))
+                    .filter_map(|host| Some((*self.hosts.get(&host)?, stated.for_host(host))))
                     .collect()
             }
             Scope::Key(key) => {
