@@ -16,3 +16,4 @@ mod retries;
 mod scenario;
 mod settling;
 mod support;
+mod threads;

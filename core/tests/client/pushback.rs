@@ -259,7 +259,7 @@ proptest! {
 
     #[test]
     fn any_retry_after_ends_within_patience(
-        asked in r"[0-9.eE+-]{0,400}|[0-9.]{0,5}|[ -~]{0,30}|(Thu|Mon), [0-3][0-9] Jan [0-9]{4} 00:[0-6][0-9]:00 GMT",
+        asked in matching(r"[0-9.eE+-]{0,400}|[0-9.]{0,5}|[ -~]{0,30}|(Thu|Mon), [0-3][0-9] Jan [0-9]{4} 00:[0-6][0-9]:00 GMT"),
     ) {
         let outcome = after_one_refusal(&asked);
 

@@ -173,7 +173,7 @@ proptest! {
     /// Common URLs take a short cut past the full parser, which must never show.
     #[test]
     fn a_url_is_read_exactly_as_the_standard_says(
-        text in r"https?://([a-c0-9.-]{1,8}|xn--[a-c]{1,3}\.a|(25[4-6]|0?[0-9]|0x1)(\.[019]){2,3})(:(80|443|0?8|\+8|65536))?/([a/.?]|%2[eE]|[ -~]){0,10}",
+        text in matching(r"https?://([a-c0-9.-]{1,8}|xn--[a-c]{1,3}\.a|(25[4-6]|0?[0-9]|0x1)(\.[019]){2,3})(:(80|443|0?8|\+8|65536))?/([a/.?]|%2[eE]|[ -~]){0,10}"),
     ) {
         let request = Request::get(&text);
         match url::Url::parse(&text) {
@@ -188,14 +188,14 @@ proptest! {
     }
 
     #[test]
-    fn any_text_is_a_request_or_an_error(text in r"(https?:/{0,3}|\PC{0,4})[\PC:@/?#\[\]]{0,12}") {
+    fn any_text_is_a_request_or_an_error(text in matching(r"(https?:/{0,3}|\PC{0,4})[\PC:@/?#\[\]]{0,12}")) {
         let outcome = outcome_of(&serving([Reply::ok("")]), &text);
         prop_assert_eq!(outcome.result.is_ok(), outcome.request.check().is_ok());
         prop_assert!(!redact(&text).contains('#'));
     }
 
     #[test]
-    fn a_rate_that_is_read_is_usable_and_reads_back(text in r"[0-9]{0,21}/[0-9.]{0,12}(ms|s|m|h|d|e9s|\PC)") {
+    fn a_rate_that_is_read_is_usable_and_reads_back(text in matching(r"[0-9]{0,21}/[0-9.]{0,12}(ms|s|m|h|d|e9s|\PC)")) {
         if let Ok(rate) = text.parse::<Rate>() {
             prop_assert_eq!(rate.to_string().parse(), Ok(rate));
             let sim = Sim::new();

@@ -2,7 +2,8 @@
 
 pub(crate) use std::time::{Duration, Instant};
 
-use proptest::test_runner::{Config, RngSeed};
+use proptest::string::{RegexGeneratorStrategy, string_regex};
+use proptest::test_runner::{Config, RngAlgorithm, RngSeed};
 pub(crate) use reqflow_core::testing::{Mock, Reply, Sent, Sim};
 pub(crate) use reqflow_core::*;
 
@@ -83,10 +84,16 @@ pub(crate) fn busiest(sent: &[Sent], window: Duration, weight: impl Fn(&Sent) ->
     most
 }
 
+/// Texts that match `pattern`. A bare pattern would be parsed again for every case.
+pub(crate) fn matching(pattern: &str) -> RegexGeneratorStrategy<String> {
+    string_regex(pattern).unwrap()
+}
+
 /// The same cases on every run.
 pub(crate) fn seeded(cases: u32) -> Config {
     Config {
         cases,
+        rng_algorithm: RngAlgorithm::XorShift,
         rng_seed: RngSeed::Fixed(1),
         failure_persistence: None,
         ..Config::default()
