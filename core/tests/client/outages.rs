@@ -117,6 +117,21 @@ fn a_run_of_urls_that_hang_does_not_take_their_host_down() {
 }
 
 #[test]
+fn a_bad_url_at_the_end_of_the_queue_is_not_the_only_probe() {
+    let reset = [Reply::error(ErrorKind::Connection)];
+    let (sim, mock) = (
+        Sim::new(),
+        serving([ok_after(ms(10))]).on("https://api.test/bad", reset),
+    );
+    let good_then_bad = |good, bad| urls(API, good).chain(urls("https://api.test/bad", bad));
+    let input = good_then_bad(10, 20).chain(good_then_bad(1000, 1));
+
+    let outcomes = sim.run(sim.client(&mock).batch(input).concurrency(4).all());
+
+    assert_eq!(successes(&outcomes), 1010);
+}
+
+#[test]
 fn with_the_breaker_off_every_request_uses_its_own_retries() {
     let (sim, mock) = (Sim::new(), serving([Reply::error(ErrorKind::Connect)]));
 

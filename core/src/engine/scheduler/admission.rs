@@ -67,13 +67,15 @@ impl Scheduler {
     /// The oldest request goes next, unless its host has stopped answering.
     fn next_position(&self, queue: &Queue) -> usize {
         let health = self.gates[queue.path.health()].health();
+        let untried = |&position: &usize| queue.jobs[position].last_error.is_none();
+        let (positions, few) = (0..queue.jobs.len(), MISSES as usize);
         let position = if health.is_probing() {
-            // The oldest have just failed, and may be all that is wrong with the host.
-            queue.jobs.len() - 1
+            // Those that have failed, and their neighbours, may be all that is wrong with the host.
+            let newest = positions.end - 1;
+            positions.rev().take(few).find(untried).unwrap_or(newest)
         } else if health.is_in_doubt() {
             // Or one request could use up its retries before the outage is recognised.
-            let mut first = queue.jobs.iter().take(MISSES as usize);
-            first.position(|job| job.last_error.is_none()).unwrap_or(0)
+            positions.take(few).find(untried).unwrap_or(0)
         } else {
             return 0;
         };
