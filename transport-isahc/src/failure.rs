@@ -53,10 +53,12 @@ pub(crate) fn explain(error: &curl::Error, progress: Progress) -> TransportError
             return failure.permanent();
         }
         failure
+    } else if detail.starts_with("rustls") {
+        // The detail tells of the first failure, and the code may be that of one it led to.
+        fail(ErrorKind::Connection, "the connection broke")
     } else if MALFORMED_REPLY.contains(&error.code().into())
         || error.is_unsupported_protocol()
         || error.is_bad_content_encoding()
-        || error.is_write_error()
         || detail.starts_with("Too large response headers")
         || detail.contains("chunk") && !error.is_partial_file()
     {
@@ -73,5 +75,22 @@ fn plain(detail: &str) -> &str {
     match detail.split_once(": ") {
         Some((function, rest)) if function.starts_with("rustls") => rest,
         _ => detail,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_lost_tls_connection_is_transient_whatever_its_code() {
+        for code in [
+            curl_sys::CURLE_WRITE_ERROR,
+            curl_sys::CURLE_UNSUPPORTED_PROTOCOL,
+        ] {
+            let mut error = curl::Error::new(code);
+            error.set_extra("rustls: peer closed TCP connection".into());
+            assert!(explain(&error, Progress::Writing).is_transient());
+        }
     }
 }
