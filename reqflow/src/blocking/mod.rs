@@ -20,6 +20,7 @@
 //! ```
 
 mod runtime;
+mod signal;
 mod wait;
 
 use std::ops::Deref;
