@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
+use std::time::SystemTime;
 
 use anyhow::{Result, bail, ensure};
 
@@ -38,6 +39,8 @@ pub(crate) struct History {
     marks: Vec<Mark>,
     fingerprints: Vec<u32>,
     pub(super) job: Option<String>,
+    /// When the journal was last written.
+    pub ended: Option<SystemTime>,
     /// The records that only the journal has.
     pub(super) kept: BTreeMap<u32, (Stored, Vec<u8>)>,
     /// How much of the output is whole records.
@@ -68,6 +71,7 @@ impl History {
             Ok(())
         })?;
         history.job = job;
+        history.ended = Some(files.journal.metadata()?.modified()?);
 
         let mut text = Vec::new();
         let mut is_next = |output: &mut dyn Read, stored: &Stored| -> Result<bool> {

@@ -1,6 +1,7 @@
 //! Choosing the rows that this run does, and planning their requests.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
@@ -45,6 +46,13 @@ impl Feed {
             },
             input,
         )
+    }
+
+    /// How long ago the run that this one resumes ended.
+    pub(super) fn since_earlier_run(&self) -> Option<Duration> {
+        self.history
+            .ended
+            .map(|ended| ended.elapsed().unwrap_or_default())
     }
 
     /// Passes each row and its request to `take`, for as long as that returns true.

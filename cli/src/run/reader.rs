@@ -3,6 +3,7 @@
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::anyhow;
 use reqflow::{Client, Limits, Request, Scope};
@@ -11,7 +12,7 @@ use super::feed::Feed;
 use super::handoff::{Requests, handoff};
 use super::stop::{Cause, Stop};
 use crate::input::Input;
-use crate::report::Tally;
+use crate::report::{Tally, say};
 use crate::settings::{PER_HOST, Pace};
 
 /// Starts the thread. Nothing waits for it, since it may be stuck in a read when the run ends.
@@ -25,6 +26,9 @@ pub(super) fn start(
 ) -> io::Result<Requests> {
     let (sender, requests) = handoff(input.can_stall());
     let mut lone_host = pace.per_host.is_none().then(LoneHost::default);
+    let mut rest = feed
+        .since_earlier_run()
+        .map(|since| pace.rest.saturating_sub(since));
     let (client, counters, stop) = (client.clone(), tally.counters(), stop.clone());
     std::thread::Builder::new()
         .name("input".into())
@@ -40,6 +44,9 @@ pub(super) fn start(
                             client.set_limits(Scope::EachHost, Limits::new().concurrency(PER_HOST));
                         capped.expect("the default cap is a valid limit");
                     }
+                    if let Some(rest) = rest.take() {
+                        wait_for_rates(rest);
+                    }
                     count += 1;
                     let bytes = row.text.len() + request.get_body().len();
                     is_wanted = sender.send(request, bytes);
@@ -54,6 +61,16 @@ pub(super) fn start(
             }
         })?;
     Ok(requests)
+}
+
+/// Keeps a restart from spending what the earlier run has just spent.
+fn wait_for_rates(rest: Duration) {
+    if let seconds @ 2.. = rest.as_secs() {
+        say(format_args!(
+            "waiting {seconds}s, so that the rates hold across the restart"
+        ));
+    }
+    std::thread::sleep(rest);
 }
 
 /// The only host so far, which may have every slot until another appears.

@@ -1,6 +1,7 @@
 //! The limits that the pace options stand for.
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use reqflow::{Limits, Rate, Scope};
 
@@ -17,6 +18,8 @@ pub(crate) struct Pace {
     /// The cap on each host, if it is known from the start.
     pub per_host: Option<usize>,
     pub scopes: HashMap<Scope, Limits>,
+    /// How long after an earlier run the rates can start afresh.
+    pub rest: Duration,
 }
 
 impl Pace {
@@ -47,6 +50,7 @@ impl Pace {
             .or((!is_paced).then_some(PER_HOST));
 
         let mut scopes = HashMap::<_, Limits>::new();
+        let mut rest = Duration::ZERO;
         let mut add = |scope: Scope, cap: Cap, is_weighted: bool| {
             // Sharding by host leaves each host to one process, which gets all of its rate.
             let is_host = matches!(scope, Scope::EachHost | Scope::Host(_));
@@ -61,10 +65,15 @@ impl Pace {
             let limits = scopes.entry(scope).or_default();
             *limits = match cap {
                 Cap::Concurrency(slots) => limits.clone().concurrency(slots),
-                Cap::Rate(rate) if is_weighted => {
-                    limits.clone().rate(share(rate, shard).weighted())
+                Cap::Rate(rate) => {
+                    let rate = share(rate, shard);
+                    rest = rest.max(rest_for(rate, burst, is_weighted));
+                    limits.clone().rate(if is_weighted {
+                        rate.weighted()
+                    } else {
+                        rate.burst(burst)
+                    })
                 }
-                Cap::Rate(rate) => limits.clone().rate(share(rate, shard).burst(burst)),
             };
         };
         add(Scope::Client, Cap::Concurrency(concurrency), false);
@@ -92,7 +101,20 @@ impl Pace {
             concurrency,
             per_host,
             scopes,
+            rest,
         }
+    }
+}
+
+/// Even sends need one gap between two runs. After bursts or uneven costs only a whole period is
+/// sure, which is waited for up to a minute.
+fn rest_for(rate: Rate, burst: u64, is_weighted: bool) -> Duration {
+    let saved = burst.min(rate.quota()) as f64;
+    let gaps = rate.period().mul_f64(saved / rate.quota() as f64);
+    if is_weighted || burst > 1 {
+        gaps.max(rate.period().min(Duration::from_secs(60)))
+    } else {
+        gaps
     }
 }
 

@@ -1,5 +1,7 @@
 //! Records, saved bodies, and outputs that stall or fail.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use reqflow_tests::{Fault, Gate, Reply, Server, wait_until};
@@ -241,12 +243,18 @@ fn a_body_that_is_cut_short_leaves_no_file() {
 #[test]
 fn a_stalled_reader_stops_the_sending_and_causes_no_timeouts() {
     const ROWS: usize = 1500;
-    let server = Server::start(|_| Reply::ok(vec![b'x'; 100_000]));
+    // Large replies fill every buffer on the way, and small ones then let the test end soon.
+    let size = Arc::new(AtomicUsize::new(100_000));
+    let server = Server::start({
+        let size = size.clone();
+        move |_| Reply::ok(vec![b'x'; size.load(Relaxed)])
+    });
     let folder = Folder::with("urls.txt", numbered(&server, ROWS));
     let mut run = folder.start("urls.txt --format jsonl -c 4 --timeout 3 --retries 0");
     wait_until("a request", || server.hits("/1") == 1);
     std::thread::sleep(Duration::from_millis(3500));
     assert!(server.requests().len() < ROWS);
+    size.store(1, Relaxed);
     assert_eq!(run.finish().exits(0).stdout.lines().count(), ROWS);
 }
 

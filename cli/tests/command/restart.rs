@@ -346,6 +346,27 @@ fn lines_that_the_journal_does_not_know_are_set_aside() {
 }
 
 #[test]
+fn a_rate_holds_across_a_restart() {
+    for rate in [
+        "--rate 1/s",
+        "--rate 5/s --burst 5",
+        "--cost 9 --cost-rate 9/s",
+    ] {
+        let server = server();
+        let folder = Folder::new();
+        for rows in [1, 2] {
+            folder.write("urls.txt", numbered(&server, rows));
+            folder.run(format!("{POSTS} {rate}")).exits(0);
+        }
+        let requests = server.requests();
+        assert!(
+            requests[1].at - requests[0].at >= Duration::from_millis(980),
+            "{rate}"
+        );
+    }
+}
+
+#[test]
 fn retry_failed_replaces_the_failed_records_in_place() {
     for output in ["out.jsonl", "out.csv"] {
         let is_mended = Arc::new(AtomicBool::new(false));
