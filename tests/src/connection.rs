@@ -71,15 +71,18 @@ impl Connection {
 
     async fn run(&self, mut socket: TcpStream) -> io::Result<()> {
         socket.set_nodelay(true)?;
+        // Subscribed by `serve` and held to the end, so that an order also waits for a connection
+        // that is already ending of its own accord.
+        let mut orders = None;
         let (fault, receipt) = match &self.site.tls {
             Some(acceptor) => match acceptor.accept(&mut socket).await {
                 Ok(mut tls) => {
                     let http2 = tls.get_ref().1.alpn_protocol() == Some(b"h2");
-                    self.serve(&mut tls, http2).await?
+                    self.serve(&mut tls, http2, &mut orders).await?
                 }
                 Err(_) => (Fault::HangUp, None),
             },
-            None => self.serve(&mut socket, false).await?,
+            None => self.serve(&mut socket, false, &mut orders).await?,
         };
         match fault {
             Fault::Reset => {
@@ -90,15 +93,20 @@ impl Connection {
             Fault::Stall | Fault::Freeze => {}
             _ => drop(socket.shutdown().await),
         }
-        drop(receipt);
+        drop((receipt, orders));
         // Closing with bytes unread would send a reset, which can overtake the last reply.
         drain(&mut socket).await;
         Ok(())
     }
 
     /// Answers requests until a reply, or an order, says how the connection ends.
-    async fn serve(&self, io: &mut impl Io, http2: bool) -> io::Result<(Fault, Option<Receipt>)> {
-        let mut orders = self.site.orders.subscribe();
+    async fn serve(
+        &self,
+        io: &mut impl Io,
+        http2: bool,
+        orders: &mut Option<broadcast::Receiver<(Fault, Receipt)>>,
+    ) -> io::Result<(Fault, Option<Receipt>)> {
+        let orders = orders.insert(self.site.orders.subscribe());
         let serving = async {
             if http2 {
                 http2::serve(self, io).await
