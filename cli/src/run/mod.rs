@@ -33,6 +33,9 @@ use send::{Recorder, Sending};
 use stop::{Cause, Stop};
 
 pub(crate) fn run(options: &Options) -> Result<Exit> {
+    // Catching this turns a file that reaches its size limit into an ordinary failed write.
+    #[cfg(unix)]
+    signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Arc::default())?;
     let mut settings = Settings::new(options)?;
     // The client comes before the output, so that a bad setting cannot cost a file.
     let run = Run::new(options, &settings)?;

@@ -50,11 +50,9 @@ impl Stop {
     /// Stops at the first Ctrl-C or SIGTERM, and exits at the second.
     #[cfg(unix)]
     pub(super) fn on_signals(self: Arc<Self>) -> std::io::Result<()> {
-        use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
+        use signal_hook::consts::{SIGINT, SIGTERM};
         use signal_hook::flag;
 
-        // Catching SIGXFSZ turns a file that reaches its size limit into an ordinary failed write.
-        flag::register(SIGXFSZ, Arc::default())?;
         let has_come = Arc::default();
         for signal in [SIGINT, SIGTERM] {
             flag::register_conditional_shutdown(

@@ -202,6 +202,8 @@ fn records_that_a_power_cut_left_as_zeros_come_back_from_the_journal() {
     assert!(lost == 1 || has_synced);
 }
 
+// A limit on file size stands in for the full disk. libcurl's file of certificates would exceed it.
+#[cfg(feature = "hyper")]
 #[test]
 fn a_full_disk_stops_the_sending_and_can_be_resumed() {
     let server = server();
@@ -217,6 +219,7 @@ fn a_full_disk_stops_the_sending_and_can_be_resumed() {
     assert!(assert_accounted_for(&server, &folder.records("out.jsonl"), 2000) <= 2 * 8);
 }
 
+#[cfg(feature = "hyper")]
 #[test]
 fn a_disk_too_full_for_a_body_leaves_its_row_for_later() {
     let server = Server::start(|_| Reply::ok(vec![0; 100_000]));
