@@ -49,9 +49,3 @@ pub use backend::{Backend, RuntimeKind, TransportKind};
 pub fn builder() -> ClientBuilder {
     Backend::new().builder()
 }
-
-/// Makes the examples of the manual doctests.
-#[cfg(doctest)]
-#[doc = include_str!("../../README.md")]
-#[doc = include_str!("../../docs/library.md")]
-struct Manual;

@@ -44,3 +44,9 @@ pub use rig::{Pair, Rig};
 pub use server::{Server, ServerBuilder, wait_until};
 pub use tls::{Certificate, authority_pem, client_identity_pem};
 pub use usage::Usage;
+
+/// Makes the examples of the manual doctests.
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+#[doc = include_str!("../../docs/library.md")]
+struct Manual;

@@ -61,14 +61,13 @@ impl Mailbox {
         self.options.limits.check()
     }
 
+    /// The caller has to wake the consumer.
     pub(super) fn deliver(&self, outcome: Outcome) {
         let mut outcomes = self.outcomes.lock();
         // Looked at under the lock, so that nothing arrives after `clear`.
         if !self.is_abandoned() {
             self.unread.fetch_add(weight(&outcome), SeqCst);
             outcomes.push_back(outcome);
-            drop(outcomes);
-            self.consumer.wake();
         }
     }
 

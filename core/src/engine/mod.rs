@@ -10,6 +10,7 @@ mod job;
 mod mailbox;
 mod scheduler;
 mod settings;
+mod turns;
 mod worker;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -28,7 +29,8 @@ use crate::seams::{Observer, Spawner, Transport};
 use crate::values::{Error, Limits, Outcome, Request, Scope};
 use attempt::BodyBudget;
 use job::Job;
-use scheduler::{Effects, Scheduler};
+use scheduler::{BatchId, Effects, Scheduler};
+use turns::wake_after_others;
 use worker::Worker;
 
 pub(crate) struct Engine {
@@ -183,6 +185,11 @@ impl Engine {
         self.tell(mailbox, |observer| observer.outcome(&outcome));
         let stop = mailbox.options().fail_fast && outcome.result.is_err() && !mailbox.is_stopped();
         mailbox.deliver(outcome);
+        match mailbox.consumer.take() {
+            Some(consumer) if mailbox.batch == BatchId::SINGLES => consumer.wake(),
+            Some(consumer) => wake_after_others(consumer, &*self.spawner),
+            None => {}
+        }
         if stop {
             self.stop(mailbox);
         }

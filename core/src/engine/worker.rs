@@ -11,6 +11,7 @@ use super::Engine;
 use super::attempt::{Ending, Next, Runner};
 use super::job::Job;
 use super::scheduler::{Assignment, WorkerId};
+use super::turns::yield_now;
 use crate::policy::Signal;
 use crate::values::{Error, later};
 
@@ -110,18 +111,6 @@ impl Worker {
         };
         (signal, again)
     }
-}
-
-async fn yield_now() {
-    let mut yielded = false;
-    poll_fn(|cx| {
-        if std::mem::replace(&mut yielded, true) {
-            return Poll::Ready(());
-        }
-        cx.waker().wake_by_ref();
-        Poll::Pending
-    })
-    .await;
 }
 
 /// A worker ends when the engine closes, or is dropped by a runtime that shuts down.

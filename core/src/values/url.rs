@@ -37,7 +37,11 @@ impl Url {
         } else {
             url::Url::parse(&format!("https://{text}"))
         };
-        let parsed = parsed.map_err(|error| format!("bad URL: {error}"))?;
+        let parsed = parsed.map_err(|error| match error {
+            // The parser says "international" even of a name with a space in it.
+            url::ParseError::IdnaError => "bad URL: not a valid host name".into(),
+            error => format!("bad URL: {error}"),
+        })?;
         let credentials =
             (!parsed.username().is_empty() || parsed.password().is_some()).then(|| {
                 let pair = format!("{}:{}", parsed.username(), parsed.password().unwrap_or(""));

@@ -20,7 +20,6 @@
 //! ```
 
 mod runtime;
-mod signal;
 mod wait;
 
 use std::ops::Deref;

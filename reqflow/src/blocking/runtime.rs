@@ -5,7 +5,6 @@ use std::thread::{self, ThreadId};
 
 use futures_channel::oneshot;
 
-use super::signal::relaying;
 use crate::{Backend, BoxError, Error, ErrorKind, Observer, RuntimeKind};
 
 /// Keeps the runtime running. It is an observer that observes nothing, because a client holds on
@@ -57,19 +56,19 @@ fn run(
             let mut builder = tokio::runtime::Builder::new_current_thread();
             let runtime = builder.enable_all().build()?;
             announce(backend.run_on(crate::Tokio::new(runtime.handle().clone())));
-            runtime.block_on(relaying(released));
+            let _ = runtime.block_on(released);
         }
         #[cfg(feature = "smol")]
         RuntimeKind::Smol => {
             let executor = std::sync::Arc::new(smol::Executor::new());
             announce(backend.run_on(crate::Smol::with_executor(&executor)));
-            smol::block_on(executor.run(relaying(released)));
+            let _ = smol::block_on(executor.run(released));
         }
         // Its feature is off, as building the client will say.
         #[cfg(not(all(feature = "tokio", feature = "smol")))]
         _ => {
             announce(backend);
-            drop(relaying(released));
+            drop(released);
         }
     }
     Ok(())

@@ -17,7 +17,7 @@ pub trait Wait: IntoFuture + Sized {
         // never comes.
         #[cfg(feature = "tokio")]
         let future = tokio::task::coop::unconstrained(future);
-        super::signal::block_on(future)
+        futures_lite::future::block_on(future)
     }
 }
 
