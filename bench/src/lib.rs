@@ -34,8 +34,10 @@ pub enum Contender {
     StatusOnly,
     /// `Batch::stream` on two cores.
     Threads,
-    /// `Batch::stream` with hyper on smol.
+    /// `Batch::stream` with hyper on a smol executor that the caller's thread runs.
     OnSmol,
+    /// The same on smol's global executor, which has a thread of its own.
+    OnSmolGlobal,
     /// `Batch::stream` with isahc on tokio.
     OnIsahc,
     /// `Batch::stream` filling the client, while high-priority requests overtake it.

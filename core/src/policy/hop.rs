@@ -73,8 +73,13 @@ impl Hop {
         request: &Request,
         defaults: &HeaderMap,
     ) -> Result<http::Request<Bytes>, Error> {
-        let mut headers = defaults.clone();
         let own = request.get_headers();
+        // With room for `Host` and `Content-Length`, which the transport adds.
+        let mut headers = HeaderMap::new();
+        let _ = headers.try_reserve(defaults.len() + own.len() + 2);
+        for (name, value) in defaults {
+            headers.insert(name, value.clone());
+        }
         if !own.is_empty() {
             if own.contains_key(header::RANGE) {
                 // A range of a compressed body could not be decompressed.

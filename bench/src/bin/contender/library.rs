@@ -1,18 +1,21 @@
 //! reqflow as a library, in each of its modes, with its default safety features on.
 
 use std::pin::pin;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use futures_util::{StreamExt, stream};
 use reqflow::blocking::{self, Iterate};
 use reqflow::{
-    Backend, ClientBuilder, Error, Limits, Priority, Request, Response, RuntimeKind,
+    Backend, ClientBuilder, Error, Limits, Priority, Request, Response, RuntimeKind, Smol,
     TransportConfig, TransportKind,
 };
 use reqflow_bench::{Contender, Job, Tally};
 
 use crate::urls;
+
+pub(crate) static EXECUTOR: LazyLock<Arc<smol::Executor>> = LazyLock::new(Arc::default);
 
 pub(crate) async fn send(job: &'static Job) -> Result<Tally> {
     let client = builder(job)?.build()?;
@@ -104,7 +107,8 @@ fn backend(job: &Job) -> Result<Backend> {
         config.extra_roots.push(std::fs::read(certificate)?);
     }
     let backend = match job.contender {
-        Contender::OnSmol => Backend::new().runtime(RuntimeKind::Smol),
+        Contender::OnSmol => Backend::new().run_on(Smol::with_executor(&EXECUTOR)),
+        Contender::OnSmolGlobal => Backend::new().runtime(RuntimeKind::Smol),
         Contender::OnIsahc => Backend::new().transport(TransportKind::Isahc),
         _ => Backend::new(),
     };

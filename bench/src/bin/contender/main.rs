@@ -23,7 +23,8 @@ fn main() -> Result<()> {
         Contender::Stream | Contender::Threads | Contender::OnIsahc => {
             on_tokio(job, library::stream(job))
         }
-        Contender::OnSmol => smol::block_on(library::stream(job)),
+        Contender::OnSmol => smol::block_on(library::EXECUTOR.run(library::stream(job))),
+        Contender::OnSmolGlobal => smol::block_on(library::stream(job)),
         Contender::Ordered => on_tokio(job, library::ordered(job)),
         Contender::All => on_tokio(job, library::all(job)),
         Contender::Blocking => library::blocking(job),

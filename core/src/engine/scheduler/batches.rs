@@ -14,8 +14,8 @@ use crate::engine::{BatchOptions, Mailbox};
 use crate::policy::Limiter;
 use crate::values::{Error, Level, Limits, Priority};
 
-/// Even with every slot taken, a batch keeps one request ready for each, up to this many. A worker
-/// then goes straight on to the next, without waiting for the consumer to be scheduled.
+/// Even with every slot taken, a batch keeps two requests ready for each, up to this many. A worker
+/// then goes straight on to the next, though the consumer gets its turn only after all the workers.
 const MAX_SPARE: usize = 256;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -191,11 +191,8 @@ impl Scheduler {
                 self.retire_batch(id);
                 continue;
             }
-            let spare = gate
-                .limiter()
-                .concurrency()
-                .min(client_slots)
-                .min(MAX_SPARE);
+            let slots = gate.limiter().concurrency().min(client_slots);
+            let spare = slots.saturating_mul(2).min(MAX_SPARE);
             let has_slot = gate.limiter().has_slot(Priority::Normal);
             let fits = batch.waiting < self.look_ahead.requests
                 && batch.waiting_bytes < self.look_ahead.bytes;
