@@ -78,17 +78,31 @@ impl Transport for HyperTransport {
         exchange.connecting();
         message::frame(&mut request);
         let address = Address::of(request.uri())?;
+        // The pool's check that a connection is open must come last, if a mistake cannot be retried.
+        if !exchange.is_idempotent() {
+            join_burst().await;
+        }
         let lease = match self.pool.checkout(address, exchange).await? {
             Checkout::Open(lease) => lease,
             // Boxed, so that the many requests that reuse a connection have a small future.
             Checkout::Dial(dial) => Box::pin(self.open(dial, request.uri(), exchange)).await?,
         };
+        if exchange.is_idempotent() && matches!(lease, Lease::Http1(_)) {
+            join_burst().await;
+        }
         exchange.writing();
         match lease {
             Lease::Http1(connection) => http1::send(connection, request).await,
             Lease::Http2(stream) => http2::send(stream, request)?.await,
         }
     }
+}
+
+/// Lets the replies that are ready be read first, so that the requests that follow leave together.
+///
+/// A write that finds a nearby server asleep pays for waking it, and in a burst only the first does.
+async fn join_burst() {
+    futures_lite::future::yield_now().await;
 }
 
 impl Drop for HyperTransport {

@@ -89,7 +89,8 @@ fn every_request_from_a_long_file_is_full() {
 #[test]
 fn a_silent_pipe_does_not_hold_a_row_back() {
     let server = Server::start(answer);
-    let mut running = Folder::new().start(rpc(&server, 100));
+    let folder = Folder::new();
+    let mut running = folder.start(rpc(&server, 100));
     let next_line = running.lines();
 
     running.type_in("{\"id\":1}\n");

@@ -160,7 +160,8 @@ fn the_same_url_twice_gets_two_records() {
 #[test]
 fn a_silent_standard_input_holds_nothing_back() {
     let server = server();
-    let mut run = Folder::new().start("");
+    let folder = Folder::new();
+    let mut run = folder.start("");
     let next_line = run.lines();
     for path in ["/a", "/b"] {
         run.type_in(format!("{}\n\n# half a line", server.url(path)));

@@ -261,7 +261,8 @@ fn a_stalled_reader_stops_the_sending_and_causes_no_timeouts() {
 #[test]
 fn a_closed_pipe_ends_the_run_quietly() {
     let server = server();
-    let mut run = Folder::new().start("");
+    let folder = Folder::new();
+    let mut run = folder.start("");
     drop(run.child().stdout.take());
     assert_eq!(run.type_in(numbered(&server, 3)).exit().exits(0).stderr, "");
 }

@@ -481,7 +481,8 @@ fn the_first_signal_lets_posts_finish_and_leaves_the_rest_for_resume() {
 #[test]
 fn the_first_signal_cancels_gets_even_with_the_input_still_open() {
     let (server, _gate) = gated(&["/1"]);
-    let mut run = Folder::new().start("");
+    let folder = Folder::new();
+    let mut run = folder.start("");
     run.type_in(numbered(&server, 1));
     wait_until("the request", || server.in_flight() == 1);
     run.signal("INT");

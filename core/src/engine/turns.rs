@@ -1,22 +1,10 @@
-//! Letting the runtime's other tasks go first.
+//! Waking a consumer once for each turn of the runtime, not once for each outcome.
 
-use std::future::poll_fn;
-use std::task::{Poll, Waker};
+use std::task::Waker;
+
+use futures_lite::future::yield_now;
 
 use crate::seams::Spawner;
-
-/// Goes to the back of the runtime's queue.
-pub(super) async fn yield_now() {
-    let mut yielded = false;
-    poll_fn(|cx| {
-        if std::mem::replace(&mut yielded, true) {
-            return Poll::Ready(());
-        }
-        cx.waker().wake_by_ref();
-        Poll::Pending
-    })
-    .await;
-}
 
 /// Wakes a batch's consumer once the workers that are ready have had their turn.
 ///
