@@ -1,12 +1,22 @@
 //! The `reqflow` command: one request for each row of a file, and one record for each request.
 //!
-//! [`options`] become [`settings`]. Then [`run`] reads rows from the [`input`], makes a
-//! [`request`] of each, and writes its record to the [`output`], which [`restart`] can pick up
-//! after a crash. What it tells the user along the way is in [`report`].
+//! Each layer uses only those below it:
+//!
+//! 1. [`run`] joins the rest: it reads rows, sends their requests and writes their records.
+//! 2. [`settings`] are the options once checked, and [`report`] tells how the run goes.
+//! 3. [`request`] makes a request of each row.
+//! 4. [`bulk`] packs several of those into one.
+//! 5. [`output`] turns a finished row into a record.
+//! 6. [`restart`] keeps the journal, and picks up from it after a crash.
+//! 7. [`input`] reads rows.
+//! 8. [`options`] is the command line.
+//! 9. The other modules are small parts that know nothing of these.
 
 mod budget;
 mod bulk;
+mod console;
 mod input;
+mod json;
 mod options;
 mod output;
 mod report;
@@ -14,8 +24,10 @@ mod request;
 mod restart;
 mod row;
 mod run;
+mod secrets;
 mod settings;
 mod shard;
+mod text;
 
 use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
@@ -24,19 +36,11 @@ use anyhow::Result;
 use clap::CommandFactory;
 
 use options::Options;
-
-/// The exit statuses.
-#[derive(Clone, Copy)]
-enum Exit {
-    Succeeded = 0,
-    SomeFailed = 1,
-    CouldNotRun = 2,
-    Interrupted = 130,
-}
+use run::Exit;
 
 fn main() -> ExitCode {
     let exit = try_main().unwrap_or_else(|error| {
-        report::fail(&error);
+        console::fail(&error);
         Exit::CouldNotRun
     });
     ExitCode::from(exit as u8)
@@ -44,7 +48,7 @@ fn main() -> ExitCode {
 
 fn try_main() -> Result<Exit> {
     let options = Options::read()?;
-    report::set_quiet(options.output.quiet);
+    console::set_quiet(options.output.quiet);
     let mut text = Vec::new();
     if let Some(shell) = options.completions {
         clap_complete::generate(shell, &mut Options::command(), "reqflow", &mut text);

@@ -7,10 +7,8 @@ use reqflow::{Answer, Answers, BoxError, Response};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::pointer::comparable;
 use super::{Id, Packing};
-use crate::input::text_of;
-use crate::output::on_one_line;
+use crate::json::{comparable, on_one_line, text_of};
 
 /// The wait of an error whose `wait` group is not a number of seconds.
 const UNREADABLE_WAIT: Duration = Duration::from_secs(300);

@@ -5,8 +5,6 @@
 
 mod elements;
 mod endpoint;
-mod options;
-mod pointer;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,10 +13,9 @@ use anyhow::{Context, Result, ensure};
 use reqflow::{Bulk, Client, Request, Retry, Stream};
 use serde_json::value::RawValue;
 
-use crate::input::Fields;
+use crate::json::{Fields, comparable};
+use crate::options::BulkOptions;
 pub(crate) use endpoint::{Endpoint, Packed, record};
-pub(crate) use options::BulkOptions;
-use pointer::comparable;
 
 /// What ties an element of the reply to its row: a value for each `--match`.
 type Id = Vec<String>;

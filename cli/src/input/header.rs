@@ -6,8 +6,8 @@ use anyhow::{Result, ensure};
 
 use super::cells::Cells;
 use super::lines::{Lines, trim};
-use super::same_name;
-use crate::report::warn;
+use crate::console::warn;
+use crate::text::same_name;
 
 /// In rising order of preference, where they do equally well.
 const SEPARATORS: [u8; 3] = *b"\t;,";

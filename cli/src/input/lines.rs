@@ -2,16 +2,10 @@
 
 use std::io::{self, BufRead, BufReader, Read};
 
-use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
+use crate::text::decoded;
 
 /// The most bytes in a row.
 pub(super) const MAX_ROW: usize = 16 << 20;
-
-/// Drops a byte-order mark, and turns UTF-16 into UTF-8. Other bytes pass unchanged.
-pub(crate) fn decoded<R: Read>(bytes: R) -> DecodeReaderBytes<R, Vec<u8>> {
-    let mut builder = DecodeReaderBytesBuilder::new();
-    builder.utf8_passthru(true).strip_bom(true).build(bytes)
-}
 
 /// Splits text at LF, CRLF or CR.
 pub(super) struct Lines<'a> {

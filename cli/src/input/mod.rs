@@ -1,7 +1,6 @@
 //! Reading the input: from bytes to lines, and from lines to rows.
 
 mod cells;
-mod fields;
 mod header;
 mod lines;
 mod rows;
@@ -15,11 +14,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use encoding_rs::{Encoding, UTF_8};
 
+use crate::json::Fields;
 use crate::options::InputFormat;
-pub(crate) use fields::{Fields, is_null, same_name, text_of};
+use crate::text::same_name;
 use header::Header;
 use lines::Lines;
-pub(crate) use lines::decoded;
 pub(crate) use rows::{RawRow, Rows};
 pub(crate) use shuffle::Shuffler;
 pub(crate) use source::Pass;

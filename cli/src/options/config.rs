@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::{Command, CommandFactory};
 
 use super::Options;
-use crate::input::decoded;
+use crate::text::decoded;
 
 /// The arguments that the file at `path` stands for.
 pub(super) fn read(path: &Path) -> Result<Vec<String>> {

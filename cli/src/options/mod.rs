@@ -1,5 +1,6 @@
 //! The command line, as it was typed.
 
+mod bulk;
 mod config;
 mod values;
 
@@ -12,9 +13,9 @@ use anyhow::Result;
 use clap::{Args, Parser, ValueEnum};
 use reqflow::{Method, Rate};
 
-use crate::bulk::BulkOptions;
 use crate::shard::{Shard, ShardBy};
-pub(crate) use values::{Assignment, Cap, NamedLimit, Statuses, count, method, timeout};
+pub(crate) use bulk::BulkOptions;
+pub(crate) use values::{Assignment, Cap, NamedLimit, Statuses, method, timeout};
 
 const EXAMPLES: &str = r#"Examples:
   Print "200 https://…" for each URL of a list:

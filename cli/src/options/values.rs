@@ -54,7 +54,7 @@ pub(super) fn size(text: &str) -> Result<u64, String> {
     size.ok_or_else(|| "write a size as in 4096, 500K, 64M or 2G".into())
 }
 
-pub(crate) fn count(text: &str) -> Result<NonZero<usize>, &'static str> {
+pub(super) fn count(text: &str) -> Result<NonZero<usize>, &'static str> {
     text.trim().parse().or(Err("write a whole number above 0"))
 }
 

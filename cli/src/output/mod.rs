@@ -10,12 +10,10 @@ use std::io;
 use std::sync::Arc;
 
 use crate::options::OutputFormat;
-use crate::request::Secrets;
 use crate::restart::Stored;
-pub(crate) use jsonl::Object;
-pub(crate) use record::{Part, Record, is_disk_full, on_one_line};
+use crate::secrets::Secrets;
+pub(crate) use record::{Part, Record, is_disk_full};
 pub(crate) use table::Table;
-pub(crate) use text::printable;
 pub(crate) use writer::{Destination, Queue, Writer};
 
 /// What records look like.

@@ -9,8 +9,9 @@ use reqflow::{Error, ErrorKind, Outcome, Request, Response};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use crate::request::Secrets;
+use crate::json::on_one_line;
 use crate::row::{Echo, Row};
+use crate::secrets::Secrets;
 
 /// A finished row.
 #[derive(Clone, Copy)]
@@ -205,21 +206,6 @@ impl Body<'_> {
         let json = kind.contains("json").then(|| on_one_line(&text)).flatten();
         json.map_or(Self::Text(text.into()), Self::Json)
     }
-}
-
-/// The JSON in `text`. In valid JSON, a line break and the space around it are never in a string.
-pub(crate) fn on_one_line(text: &str) -> Option<Box<RawValue>> {
-    let json: &RawValue = serde_json::from_str(text).ok()?;
-    if memchr::memchr2(b'\n', b'\r', json.get().as_bytes()).is_none() {
-        return Some(json.to_owned());
-    }
-    RawValue::from_string(
-        json.get()
-            .split(['\n', '\r'])
-            .map(str::trim_ascii)
-            .collect(),
-    )
-    .ok()
 }
 
 /// Whether a body could not be saved for a reason that will fail every other body too.

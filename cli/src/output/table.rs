@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 use std::io;
 
-use super::text::escape_if;
 use super::{Layout, Record};
-use crate::input::{Fields, is_null, same_name, text_of};
+use crate::json::{Fields, is_null, text_of};
+use crate::text::{escape_if, same_name};
 
 const COLUMNS: [&str; 10] = [
     "line",

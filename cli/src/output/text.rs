@@ -1,11 +1,11 @@
 //! Records as lines for people: `200 URL`, or `error URL kind: message`.
 
-use std::borrow::Cow;
 use std::io::{self, Write};
 
 use reqflow::ErrorKind;
 
 use super::{Layout, Record};
+use crate::text::printable;
 
 pub(super) fn write(record: Record<'_>, layout: &Layout, out: &mut Vec<u8>) -> io::Result<()> {
     let url = Some(record.url()).filter(|url| !url.is_empty());
@@ -30,33 +30,4 @@ pub(super) fn write(record: Record<'_>, layout: &Layout, out: &mut Vec<u8>) -> i
         writeln!(out)?;
     }
     Ok(())
-}
-
-/// `text` on one line, with nothing that a terminal would act on.
-pub(crate) fn printable(text: &str) -> Cow<'_, str> {
-    escape_if(text, |_| true)
-}
-
-/// Escapes the control characters and line separators that pass `filter`.
-pub(super) fn escape_if(text: &str, filter: impl Fn(char) -> bool) -> Cow<'_, str> {
-    // Without an early exit, this loop is vectorised.
-    if text
-        .bytes()
-        .fold(true, |plain, byte| plain & matches!(byte, b' '..=b'~'))
-    {
-        return text.into();
-    }
-    let mut escaped = String::new();
-    for c in text.chars() {
-        if is_control(c) && filter(c) {
-            escaped.extend(c.escape_default());
-        } else {
-            escaped.push(c);
-        }
-    }
-    escaped.into()
-}
-
-pub(super) fn is_control(c: char) -> bool {
-    c.is_control() || matches!(c, '\u{2028}' | '\u{2029}')
 }

@@ -10,7 +10,7 @@ use anyhow::Result;
 use futures_channel::oneshot;
 use parking_lot::{Condvar, Mutex};
 
-use crate::report;
+use crate::console;
 use crate::restart::{Entry, Group, Store, Stored};
 
 /// How long records gather after a write. One that comes after a quiet spell is written at once.
@@ -171,7 +171,7 @@ impl Destination {
 
     fn write(&mut self, group: &Group, sync: bool) -> io::Result<()> {
         match self {
-            Self::Stream(stream) => report::beside_progress(|| {
+            Self::Stream(stream) => console::beside_progress(|| {
                 stream.write_all(&group.text).and_then(|()| stream.flush())
             }),
             Self::Store { store, .. } => {

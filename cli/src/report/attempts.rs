@@ -7,9 +7,10 @@ use std::thread::{self, JoinHandle};
 use anyhow::{Context, Result};
 use reqflow::{Attempt, ClientBuilder, Observer, RequestLog, redact};
 
-use super::{say, warn, words};
+use super::words;
+use crate::console::{say, warn};
 use crate::options::OutputOptions;
-use crate::request::Secrets;
+use crate::secrets::Secrets;
 
 /// The observers that `--verbose` and `--log-dir` ask for.
 pub(crate) struct Watchers {

@@ -2,7 +2,7 @@
 
 use std::io::{self, IsTerminal};
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, LazyLock, OnceLock};
+use std::sync::{Arc, OnceLock};
 use std::thread;
 use std::time::Duration;
 
@@ -11,39 +11,24 @@ use reqflow::Client;
 
 use super::tally::{Counters, Tally};
 use super::words;
+use crate::console::{BAR, is_quiet};
 use crate::input::{Input, Pass};
-use crate::settings::Settings;
 
 /// The time between redraws, and before the first, so that a short run shows no bar.
 const TICK: Duration = Duration::from_millis(200);
-
-static BAR: OnceLock<ProgressBar> = OnceLock::new();
-
-/// Runs `write` with the bar out of its way.
-pub(super) fn above<T>(write: impl FnOnce() -> T) -> T {
-    match BAR.get() {
-        Some(bar) => bar.suspend(write),
-        None => write(),
-    }
-}
-
-/// Runs a write of records, with the bar out of its way if they go to the terminal too.
-pub(crate) fn beside_progress<T>(write: impl FnOnce() -> T) -> T {
-    static SHARES_TERMINAL: LazyLock<bool> = LazyLock::new(|| io::stdout().is_terminal());
-    if *SHARES_TERMINAL {
-        above(write)
-    } else {
-        write()
-    }
-}
 
 /// Shows the bar until it is dropped.
 pub(crate) struct Progress(ProgressBar);
 
 impl Progress {
     /// Starts the bar, if standard error is a terminal.
-    pub(crate) fn start(client: &Client, tally: &Tally, settings: &Settings) -> Option<Self> {
-        if super::is_quiet() || !io::stderr().is_terminal() {
+    pub(crate) fn start(
+        client: &Client,
+        tally: &Tally,
+        input: &Input,
+        shards: u64,
+    ) -> Option<Self> {
+        if is_quiet() || !io::stderr().is_terminal() {
             return None;
         }
         let bar = BAR
@@ -53,8 +38,8 @@ impl Progress {
         // Otherwise, earlier runs' rows would count towards the pace.
         bar.reset_eta();
         let guess = Arc::<OnceLock<u64>>::default();
-        if let Some(input) = settings.input.reopen() {
-            let (guess, shards) = (guess.clone(), settings.shard.count());
+        if let Some(input) = input.reopen() {
+            let guess = guess.clone();
             thread::spawn(move || count_rows(input).map(|rows| guess.set(rows / shards)));
         }
         let view = View {

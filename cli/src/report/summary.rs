@@ -13,8 +13,9 @@ use indicatif::HumanCount;
 use reqflow::{Latency, Stats};
 use serde_json::{Value, json};
 
-use super::{Tally, say, words};
-use crate::request::Secrets;
+use super::{Tally, words};
+use crate::console::say;
+use crate::secrets::Secrets;
 
 /// The histogram's buckets end at these many milliseconds.
 const BUCKETS: [u64; 11] = [

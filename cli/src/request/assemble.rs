@@ -10,7 +10,7 @@ use super::blueprint::{Blueprint, Body};
 use super::overrides::Overrides;
 use super::template::{Template, Variables};
 use super::{JSON, add_header, parse_cost};
-use crate::input::Fields;
+use crate::json::Fields;
 
 impl Blueprint {
     /// The method of rows that name none and bring no body.

@@ -9,11 +9,11 @@ use reqflow::{Bytes, Method, Request};
 use serde::de::IgnoredAny;
 
 use super::escape::{Escape, Place};
-use super::secrets::Secrets;
 use super::template::Template;
 use super::{FORM, JSON, parse_cost};
-use crate::input::decoded;
 use crate::options::{Options, RequestOptions};
+use crate::secrets::Secrets;
+use crate::text::decoded;
 
 /// The options that shape a request, read and checked.
 pub(super) struct Blueprint {

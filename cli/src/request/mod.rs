@@ -6,14 +6,12 @@ mod escape;
 mod files;
 mod overrides;
 mod planner;
-mod secrets;
 mod template;
 
 use anyhow::{Context, Result};
 use reqflow::http::{HeaderMap, HeaderName};
 
 pub(crate) use planner::{Planner, Replies};
-pub(crate) use secrets::Secrets;
 
 const JSON: &str = "application/json";
 const FORM: &str = "application/x-www-form-urlencoded";

@@ -9,8 +9,9 @@ use reqflow::{Bytes, Method};
 use serde_json::value::RawValue;
 
 use super::{FORM, JSON, add_header, parse_cost};
-use crate::input::{Fields, is_null, same_name, text_of};
+use crate::json::{Fields, is_null, text_of};
 use crate::options;
+use crate::text::same_name;
 
 const FIELDS: [&str; 12] = [
     "method",

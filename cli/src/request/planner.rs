@@ -7,16 +7,18 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use reqflow::http::HeaderName;
 use reqflow::{FileSink, Method, Request};
 
-use super::Secrets;
 use super::blueprint::Blueprint;
 use super::files::{Files, check_name};
 use super::overrides::{Overrides, request_field};
 use super::template::Variables;
 use crate::bulk::Packing;
-use crate::input::{Fields, Input, RawRow, is_null, same_name, text_of};
+use crate::console::warn;
+use crate::input::{Input, RawRow};
+use crate::json::{Fields, is_null, text_of};
 use crate::options::{Assignment, InputFormat, Options};
-use crate::report::warn;
 use crate::row::Echo;
+use crate::secrets::Secrets;
+use crate::text::same_name;
 
 /// Which replies' bodies go in their records.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -6,8 +6,8 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::value::RawValue;
 
 use super::escape::{Escape, Place};
-use super::secrets::Secrets;
-use crate::input::{Fields, is_null, text_of};
+use crate::json::{Fields, is_null, text_of};
+use crate::secrets::Secrets;
 
 /// Text whose placeholders each know how to escape their value. Values are never expanded again.
 #[derive(Default)]

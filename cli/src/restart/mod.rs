@@ -23,9 +23,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
+use crate::console::warn;
 use crate::input::Input;
 use crate::options::RestartOptions;
-use crate::report::warn;
 use files::{Files, open_to_append};
 pub(crate) use history::{History, Mark};
 pub(crate) use journal::{Entry, Stored};

@@ -7,13 +7,14 @@ use reqflow::Request;
 use reqflow::http::{HeaderName, HeaderValue};
 use serde_json::json;
 
+use super::Exit;
 use super::feed::Feed;
-use crate::Exit;
+use crate::console::say;
 use crate::input::Input;
-use crate::output::{Object, on_one_line};
-use crate::report::{rows, say};
-use crate::request::Secrets;
+use crate::json::{Object, on_one_line};
+use crate::report::rows;
 use crate::row::Row;
+use crate::secrets::Secrets;
 
 /// A header with one of these in its name is taken to hold a secret.
 const SECRET_WORDS: [&str; 7] = [

@@ -8,8 +8,8 @@ use parking_lot::Mutex;
 use reqflow::Request;
 
 use crate::budget::Budget;
+use crate::console::warn;
 use crate::input::{Input, Pass, RawRow, Shuffler};
-use crate::report::warn;
 use crate::request::Planner;
 use crate::restart::{History, Mark};
 use crate::row::Row;

@@ -19,7 +19,6 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use reqflow::Client;
 
-use crate::Exit;
 use crate::options::Options;
 use crate::output::{Destination, Layout, Queue, Writer};
 use crate::report::{Progress, Summary, SummaryFile, Tally, Watchers};
@@ -31,6 +30,15 @@ use feed::Feed;
 use guard::{Guard, Guarded};
 use send::{Recorder, Sending};
 use stop::{Cause, Stop};
+
+/// The exit statuses.
+#[derive(Clone, Copy)]
+pub(crate) enum Exit {
+    Succeeded = 0,
+    SomeFailed = 1,
+    CouldNotRun = 2,
+    Interrupted = 130,
+}
 
 pub(crate) fn run(options: &Options) -> Result<Exit> {
     // Catching this turns a file that reaches its size limit into an ordinary failed write.
@@ -119,7 +127,12 @@ impl<'a> Run<'a> {
         })?;
 
         let tally = Tally::new(&history);
-        let progress = Progress::start(&self.client, &tally, &settings);
+        let progress = Progress::start(
+            &self.client,
+            &tally,
+            &settings.input,
+            settings.shard.count(),
+        );
         let packing = settings.planner.packing.clone();
         let keeps_bodies = settings.planner.replies != Replies::None;
         let (feed, input) = Feed::new(settings, history, options.pace.shuffle);

@@ -11,8 +11,9 @@ use reqflow::{Client, Limits, Request, Scope};
 use super::feed::Feed;
 use super::handoff::{Requests, handoff};
 use super::stop::{Cause, Stop};
+use crate::console::say;
 use crate::input::Input;
-use crate::report::{Tally, say};
+use crate::report::Tally;
 use crate::settings::{PER_HOST, Pace};
 
 /// Starts the thread. Nothing waits for it, since it may be stuck in a read when the run ends.

@@ -57,7 +57,7 @@ impl Stop {
         for signal in [SIGINT, SIGTERM] {
             flag::register_conditional_shutdown(
                 signal,
-                crate::Exit::Interrupted as i32,
+                super::Exit::Interrupted as i32,
                 Arc::clone(&has_come),
             )?;
             flag::register(signal, Arc::clone(&has_come))?;
@@ -68,7 +68,7 @@ impl Stop {
             .spawn(move || {
                 signals.forever().next();
                 self.because(Cause::Signal);
-                crate::report::say(
+                crate::console::say(
                     "stopping when the unrepeatable requests finish; Ctrl-C again ends at once",
                 );
             })?;

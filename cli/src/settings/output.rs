@@ -10,7 +10,8 @@ use same_file::Handle;
 use crate::input::Input;
 use crate::options::{InputFormat, Options, OutputFormat};
 use crate::output::{Layout, Table};
-use crate::request::{Planner, Replies, Secrets};
+use crate::request::{Planner, Replies};
+use crate::secrets::Secrets;
 
 /// Where the records go.
 #[derive(Clone)]

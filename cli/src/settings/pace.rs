@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use reqflow::{Limits, Rate, Scope};
 
+use crate::console::warn;
 use crate::options::{Cap, PaceOptions};
-use crate::report::warn;
 use crate::shard::{Shard, ShardBy};
 
 const CONCURRENCY: usize = 256;

@@ -7,37 +7,12 @@ use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
 
+use super::Text;
+use crate::text::same_name;
+
 /// The members of a JSON object, in order.
 #[derive(Default)]
 pub(crate) struct Fields<'a>(Vec<(Cow<'a, str>, &'a RawValue)>);
-
-/// A JSON string, borrowed unless it has escapes.
-#[derive(Deserialize)]
-struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
-
-/// Whether two names of fields or columns differ in letter case at most.
-pub(crate) fn same_name(one: &str, other: &str) -> bool {
-    if one.is_ascii() && other.is_ascii() {
-        one.eq_ignore_ascii_case(other)
-    } else {
-        one.to_lowercase() == other.to_lowercase()
-    }
-}
-
-/// A string's content, or any other value as it is written.
-pub(crate) fn text_of(value: &RawValue) -> anyhow::Result<Cow<'_, str>> {
-    match value.get() {
-        string if string.starts_with('"') => match serde_json::from_str(string) {
-            Ok(Text(text)) => Ok(text),
-            Err(_) => anyhow::bail!("a string holds half of a surrogate pair"),
-        },
-        other => Ok(other.into()),
-    }
-}
-
-pub(crate) fn is_null(value: &RawValue) -> bool {
-    value.get() == "null"
-}
 
 impl<'a> Fields<'a> {
     pub(crate) fn parse(json: &'a str) -> serde_json::Result<Self> {

@@ -7,9 +7,9 @@ use anyhow::ensure;
 use clap::Args;
 use regex::Regex;
 
-use super::pointer::Pointer;
-use crate::options::count;
-use crate::report::warn;
+use super::values::count;
+use crate::console::warn;
+use crate::json::Pointer;
 
 #[derive(Args, Clone)]
 pub(crate) struct BulkOptions {
@@ -19,24 +19,24 @@ pub(crate) struct BulkOptions {
     pub size: Option<NonZero<usize>>,
     /// Find a row's answer by a field that was sent and where the answer repeats it, as in id=/id
     #[arg(long = "match", value_name = "FIELD=POINTER")]
-    pub(super) matches: Vec<Match>,
+    pub matches: Vec<Match>,
     /// The answers come in the order of the rows
     #[arg(long, conflicts_with = "matches")]
-    pub(super) by_position: bool,
+    pub by_position: bool,
     /// Where an answer says that its row failed, as in /error
     #[arg(long, value_name = "POINTER")]
-    pub(super) item_error: Option<Pointer>,
+    pub item_error: Option<Pointer>,
     /// Send a row again if its error matches, even a POST; a group named wait gives seconds
     #[arg(long, value_name = "REGEX")]
-    pub(super) item_retry: Vec<Regex>,
+    pub item_retry: Vec<Regex>,
     /// How often to send such a row again [default: 0]
     #[arg(long, value_name = "N")]
-    pub(super) item_retries: Option<u32>,
+    pub item_retries: Option<u32>,
 }
 
 impl BulkOptions {
     /// Not left to clap, which sees the command line before it sees an options file.
-    pub(super) fn check(&self) -> anyhow::Result<()> {
+    pub(crate) fn check(&self) -> anyhow::Result<()> {
         let has_matching = self.by_position || !self.matches.is_empty();
         ensure!(
             self.size.is_some() || !has_matching && self.item_error.is_none(),
@@ -63,7 +63,7 @@ impl BulkOptions {
 
 /// A field of an item, and where an element of the reply repeats it.
 #[derive(Clone)]
-pub(super) struct Match {
+pub(crate) struct Match {
     pub field: String,
     pub pointer: Pointer,
 }

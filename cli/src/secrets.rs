@@ -14,7 +14,7 @@ pub(crate) struct Secrets {
 
 impl Secrets {
     /// Reads a variable, and remembers to hide its value.
-    pub(super) fn read(&mut self, name: &str) -> Result<&str> {
+    pub(crate) fn read(&mut self, name: &str) -> Result<&str> {
         let value = std::env::var_os(name).and_then(|value| value.into_string().ok());
         let value = value.with_context(|| format!("the variable {name} is not set"))?;
         ensure!(!value.trim().is_empty(), "the variable {name} is empty");

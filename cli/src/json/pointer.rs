@@ -1,16 +1,13 @@
-//! JSON pointers, followed through text so that no number is rounded on the way.
+//! JSON pointers.
 
 use std::collections::HashMap;
 use std::str::FromStr;
 
-use serde_json::Value;
 use serde_json::value::RawValue;
-
-use crate::input::{is_null, text_of};
 
 /// A path into a JSON value, as RFC 6901 writes it.
 #[derive(Clone)]
-pub(super) struct Pointer(Vec<String>);
+pub(crate) struct Pointer(Vec<String>);
 
 impl FromStr for Pointer {
     type Err = String;
@@ -28,7 +25,7 @@ impl FromStr for Pointer {
 }
 
 impl Pointer {
-    pub(super) fn follow<'a>(&self, from: &'a RawValue) -> Option<&'a RawValue> {
+    pub(crate) fn follow<'a>(&self, from: &'a RawValue) -> Option<&'a RawValue> {
         self.0.iter().try_fold(from, |value, step| {
             if value.get().starts_with('[') {
                 let elements: Vec<&RawValue> = serde_json::from_str(value.get()).ok()?;
@@ -39,16 +36,4 @@ impl Pointer {
             }
         })
     }
-}
-
-/// A value as it is matched, unless it is null: the same however a server spells it back. A CSV
-/// file's `"7"` and a server's `7` are alike.
-pub(super) fn comparable(value: &RawValue) -> Option<String> {
-    if value.get().starts_with(['[', '{']) {
-        let mut value: Value = value.get().parse().ok()?;
-        value.sort_all_objects();
-        return Some(value.to_string());
-    }
-    let text = text_of(value).ok().filter(|_| !is_null(value))?;
-    Some(text.into())
 }

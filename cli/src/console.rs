@@ -1,0 +1,64 @@
+//! Messages on standard error, which they share with the progress bar.
+
+use std::fmt::Display;
+use std::io::{self, IsTerminal, Write};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{LazyLock, OnceLock};
+
+use indicatif::ProgressBar;
+
+use crate::text::printable;
+
+static IS_QUIET: AtomicBool = AtomicBool::new(false);
+
+/// The progress bar, once there is one.
+pub(crate) static BAR: OnceLock<ProgressBar> = OnceLock::new();
+
+/// Silences everything but [`fail`].
+pub(crate) fn set_quiet(is_quiet: bool) {
+    IS_QUIET.store(is_quiet, Relaxed);
+}
+
+pub(crate) fn is_quiet() -> bool {
+    IS_QUIET.load(Relaxed)
+}
+
+/// Shows a line.
+pub(crate) fn say(message: impl Display) {
+    if !is_quiet() {
+        write_line(message);
+    }
+}
+
+pub(crate) fn warn(message: impl Display) {
+    say(format_args!("reqflow: warning: {message}"));
+}
+
+/// Shows the error that ended the run.
+pub(crate) fn fail(error: &anyhow::Error) {
+    write_line(format_args!("reqflow: {error:#}"));
+}
+
+fn write_line(message: impl Display) {
+    let line = format!("{}\n", printable(&message.to_string()));
+    // A closed standard error is no reason to abandon the job.
+    let _ = above_progress(|| io::stderr().write_all(line.as_bytes()));
+}
+
+/// Runs `write` with the bar out of its way.
+fn above_progress<T>(write: impl FnOnce() -> T) -> T {
+    match BAR.get() {
+        Some(bar) => bar.suspend(write),
+        None => write(),
+    }
+}
+
+/// Runs a write of records, with the bar out of its way if they go to the terminal too.
+pub(crate) fn beside_progress<T>(write: impl FnOnce() -> T) -> T {
+    static SHARES_TERMINAL: LazyLock<bool> = LazyLock::new(|| io::stdout().is_terminal());
+    if *SHARES_TERMINAL {
+        above_progress(write)
+    } else {
+        write()
+    }
+}
