@@ -1,7 +1,7 @@
 //! Keeping a value as text, wherever in a request it lands.
 
-use anyhow::{Result, bail};
-use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, utf8_percent_encode};
+use anyhow::{Result, ensure};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::de::IgnoredAny;
 
 const COMPONENT: &AsciiSet = &NON_ALPHANUMERIC
@@ -10,13 +10,8 @@ const COMPONENT: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'_')
     .remove(b'~');
 const PATH: &AsciiSet = &COMPONENT.remove(b':').remove(b'@');
-const AUTHORITY: &AsciiSet = &CONTROLS
-    .add(b'/')
-    .add(b'\\')
-    .add(b'?')
-    .add(b'#')
-    .add(b'@')
-    .add(b'%');
+/// Safe in a path or query too, since a URL that opens with a placeholder may have got to either.
+const AUTHORITY: &AsciiSet = &COMPONENT.remove(b':').remove(b'[').remove(b']');
 
 /// Leaves room, in a file name of 255 bytes, for the template's own text and a line number.
 const MAX_NAME: usize = 180;
@@ -39,11 +34,10 @@ pub(super) enum Place {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Escape {
     Verbatim,
+    /// What opens a URL: all of it, or its base.
+    Base,
     Authority,
-    /// Part of a path segment.
     Path,
-    /// A whole path segment.
-    Segment,
     /// A name or value in a query or form.
     Component,
     JsonString,
@@ -79,50 +73,75 @@ impl Place {
         text.into()
     }
 
-    /// Moves past a placeholder that `rest` follows, and returns how to escape its value.
-    pub(super) fn placeholder(&mut self, rest: &str) -> Escape {
-        match self {
+    /// Moves past a placeholder, and returns how to escape its value.
+    pub(super) fn placeholder(&mut self) -> Result<Escape> {
+        Ok(match self {
             Self::Anywhere(escape) => *escape,
             Self::FormValue => Escape::Component,
             Self::Json {
-                in_string: true, ..
-            } => Escape::JsonString,
-            Self::Json { .. } => Escape::JsonValue,
+                in_string,
+                after_backslash,
+            } => {
+                ensure!(
+                    !*after_backslash,
+                    "a backslash before {{{{ would undo the value's escapes; double it"
+                );
+                if *in_string {
+                    Escape::JsonString
+                } else {
+                    Escape::JsonValue
+                }
+            }
             Self::Url(so_far) => {
-                let escape = in_url(so_far, rest);
+                let escape = in_url(so_far);
                 so_far.push('x');
                 escape
             }
-        }
+        })
     }
 }
 
-fn in_url(before: &str, after: &str) -> Escape {
+fn in_url(before: &str) -> Escape {
     let past_scheme = before.split_once("://").map_or(before, |(_, rest)| rest);
     if before.is_empty() {
-        // A placeholder that opens the URL is the URL, or its base.
-        Escape::Verbatim
+        Escape::Base
     } else if before.contains(['?', '#']) {
         Escape::Component
-    } else if !past_scheme.contains('/') {
-        Escape::Authority
-    } else if before.ends_with('/') && (after.is_empty() || after.starts_with(['/', '?', '#'])) {
-        Escape::Segment
-    } else {
+    } else if past_scheme.contains('/') {
         Escape::Path
+    } else {
+        Escape::Authority
     }
+}
+
+/// Whether URL parsers drop this when it is all that stands between two slashes.
+pub(super) fn is_hollow(text: &str) -> bool {
+    matches!(text, "" | "." | "..")
+}
+
+/// Fails if the host or path segment around byte `at` of `url` is hollow. No escape helps there:
+/// `/users/{{id}}` would reach `/users/` or `/`, and `https://{{host}}/users` the host `users`.
+pub(super) fn check_segment(url: &str, at: usize) -> Result<()> {
+    let (before, after) = url.split_at(at);
+    let start = before.rfind(['/', '\\']).map_or(0, |slash| slash + 1);
+    let end = at + after.find(['/', '\\', '?', '#']).unwrap_or(after.len());
+    ensure!(
+        before.contains(['?', '#']) || !is_hollow(url[start..end].trim()),
+        "a host or path segment that is empty or only dots would lead elsewhere"
+    );
+    Ok(())
 }
 
 impl Escape {
     pub(super) fn write(self, value: &str, out: &mut String) -> Result<()> {
         match self {
             Self::Verbatim => out.push_str(value),
-            Self::Authority => out.extend(utf8_percent_encode(value, AUTHORITY)),
-            // No escape helps here: `DELETE /users/{{id}}` would reach `/users/` or `/`.
-            Self::Segment if matches!(value, "" | "." | "..") => {
-                bail!("a path segment that is empty or only dots would lead to another path")
+            Self::Base => {
+                ensure!(!value.trim().is_empty(), "it opens the URL, and is empty");
+                out.push_str(value);
             }
-            Self::Path | Self::Segment => out.extend(utf8_percent_encode(value, PATH)),
+            Self::Authority => out.extend(utf8_percent_encode(value, AUTHORITY)),
+            Self::Path => out.extend(utf8_percent_encode(value, PATH)),
             Self::Component => out.extend(utf8_percent_encode(value, COMPONENT)),
             Self::JsonValue if serde_json::from_str::<IgnoredAny>(value).is_ok() => {
                 out.push_str(value)

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::value::RawValue;
 
-use super::escape::{Escape, Place};
+use super::escape::{Escape, Place, check_segment, is_hollow};
 use crate::json::{Fields, is_null, text_of};
 use crate::secrets::Secrets;
 
@@ -57,7 +57,7 @@ impl Template {
             let (name, after) = after
                 .split_once("}}")
                 .context("a {{ is never closed; write {{{{ to send the braces themselves")?;
-            let (name, escape) = (name.trim(), place.placeholder(after));
+            let (name, escape) = (name.trim(), place.placeholder()?);
             ensure!(!name.is_empty(), "{{{{}}}} names no field");
             self.pieces.push(match name.strip_prefix("env.") {
                 Some(variable) => {
@@ -109,7 +109,8 @@ impl Template {
         field: impl Fn(&str) -> Option<&'a RawValue>,
         variables: Variables,
     ) -> Result<String> {
-        let mut out = String::new();
+        let unusable = |name| format!("the {name:?} field cannot be used");
+        let (mut out, mut hollows) = (String::new(), Vec::new());
         for piece in &self.pieces {
             match piece {
                 Piece::Text(text) => out.push_str(text),
@@ -119,11 +120,23 @@ impl Template {
                 },
                 Piece::Field { name, escape } => match field(name) {
                     Some(value) if *escape == Escape::JsonValue => out.push_str(value.get()),
-                    Some(value) if !is_null(value) => text_of(value)
-                        .and_then(|text| escape.write(&text, &mut out))
-                        .with_context(|| format!("the {name:?} field cannot be used"))?,
+                    Some(value) if !is_null(value) => {
+                        let text = text_of(value).with_context(|| unusable(name))?;
+                        if matches!(escape, Escape::Authority | Escape::Path) && is_hollow(&text) {
+                            hollows.push((name, out.len()));
+                        }
+                        escape
+                            .write(&text, &mut out)
+                            .with_context(|| unusable(name))?;
+                    }
                     _ => bail!("the row has no {name:?} field"),
                 },
+            }
+        }
+        // Only the URL that is sent shows where its values have landed.
+        if variables == Variables::Values {
+            for (name, at) in hollows {
+                check_segment(&out, at).with_context(|| unusable(name))?;
             }
         }
         Ok(out)

@@ -29,14 +29,32 @@ fn a_value_stays_text_wherever_it_lands_in_a_url() {
 }
 
 #[test]
-fn a_value_cannot_lead_to_another_path() {
-    for id in ["..", ".", ""] {
-        let planned = plan(
-            json!({ "id": id }),
-            "-X DELETE --url 'http://a.test/users/{{id}}'",
-        );
-        assert_eq!(planned["error"]["kind"], "invalid_request");
+fn a_value_stays_text_after_a_base_that_has_a_query() {
+    let row = json!({ "url": "http://a.test/?k=1", "v": "x&y=1+2" });
+    assert_eq!(
+        plan(row, "--url '{{url}}&q={{v}}'")["url"],
+        "http://a.test/?k=1&q=x%26y%3D1%2B2"
+    );
+}
+
+#[test]
+fn a_value_cannot_lead_to_another_path_or_host() {
+    for (template, values) in [
+        ("http://a.test/users/{{v}}", &["..", ".", ""][..]),
+        ("http://a.test/users/{{v}}{{v}}/x", &[".", ""]),
+        ("http://a.test/users/{{v}}.{{blank}}", &[".", ""]),
+        ("{{base}}{{v}}", &["..", ""]),
+        ("http://{{v}}/b.test/x", &[""]),
+        ("{{v}}b.test/x", &[""]),
+    ] {
+        for value in values {
+            let row = json!({ "v": value, "blank": "", "base": "http://a.test/users/" });
+            let planned = plan(row, &format!("-X DELETE --url '{template}'"));
+            assert_eq!(planned["error"]["kind"], "invalid_request", "{planned}");
+        }
     }
+    let harmless = plan(json!({ "v": "" }), "--url 'http://a.test/x{{v}}?q=/{{v}}'");
+    assert_eq!(harmless["url"], "http://a.test/x?q=/");
 }
 
 #[test]
@@ -129,6 +147,10 @@ fn a_mistake_that_would_fail_every_row_stops_the_run() {
         ("--cost-rate 9/s", "no costs"),
         ("--json '{\"a\":{{id}}'", "not JSON"),
         ("-d '{{id'", "never closed"),
+        (
+            r#"-H 'Content-Type: application/json' -d '"\{{id}}"'"#,
+            "backslash",
+        ),
         ("-H nonsense", "Name: value"),
         ("--save-as '../{{id}}'", "out of the folder"),
         ("--url ftp://x", "only http and https"),
