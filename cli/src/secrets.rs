@@ -56,17 +56,26 @@ impl Secrets {
     }
 }
 
-/// How many bytes at the start of `text` spell `secret`, if they do.
+/// How many bytes at the start of `text` spell `secret`, if they do. A URL inside a redirect's
+/// query is encoded twice.
 fn spelled_length(text: &[u8], secret: &[u8]) -> Option<usize> {
-    secret.iter().try_fold(0, |at, &byte| {
-        let rest = &text[at..];
-        // A URL inside a redirect's query is encoded twice.
-        let encoded = [&b"%25"[..], b"%"].into_iter().find_map(|prefix| {
-            let digits = str::from_utf8(rest.strip_prefix(prefix)?.get(..2)?).ok()?;
-            (u8::from_str_radix(digits, 16) == Ok(byte)).then_some(prefix.len() + 2)
-        });
-        let first = rest.first()?;
-        let is_plain = first.eq_ignore_ascii_case(&byte) || (byte, *first) == (b' ', b'+');
-        Some(at + encoded.or(is_plain.then_some(1))?)
-    })
+    // The secret's own `%25` looks like an encoded `%`, so each spelling of `%` is tried in turn.
+    let with = |percent: &str| {
+        secret.iter().try_fold(0, |at, &byte| {
+            let rest = &text[at..];
+            if byte == b'%' {
+                return rest
+                    .starts_with(percent.as_bytes())
+                    .then_some(at + percent.len());
+            }
+            let encoded = [&b"%25"[..], b"%"].into_iter().find_map(|prefix| {
+                let digits = str::from_utf8(rest.strip_prefix(prefix)?.get(..2)?).ok()?;
+                (u8::from_str_radix(digits, 16) == Ok(byte)).then_some(prefix.len() + 2)
+            });
+            let first = rest.first()?;
+            let is_plain = first.eq_ignore_ascii_case(&byte) || (byte, *first) == (b' ', b'+');
+            Some(at + encoded.or(is_plain.then_some(1))?)
+        })
+    };
+    ["%2525", "%25", "%"].into_iter().find_map(with)
 }

@@ -77,3 +77,15 @@ fn a_dry_run_hides_secrets_and_touches_nothing() {
         (0, vec!["a.csv".into()])
     );
 }
+
+#[test]
+fn a_secret_that_looks_percent_encoded_is_hidden_too() {
+    let server = server();
+    let run = Folder::with("a.csv", "id\n1\n")
+        .script(&format!(
+            "KEY='{}' reqflow a.csv -v --no-body --url {{{{env.KEY}}}}",
+            server.url("/100%25/s3cr3t")
+        ))
+        .finish();
+    assert_hidden(&run.exits(0).stderr);
+}
