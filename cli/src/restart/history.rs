@@ -47,6 +47,8 @@ pub(crate) struct History {
     pub(super) length: u64,
     /// The last of those records.
     last: Option<Stored>,
+    /// Whether the journal knows of records after those, so that one may be torn.
+    pub(super) expects_more: bool,
     pub(super) is_unsorted: bool,
     /// Whether the output has records of rows that are to be redone.
     pub(super) has_stale_records: bool,
@@ -90,6 +92,7 @@ impl History {
             history.accept(stored);
             unsure.pop_front();
         }
+        history.expects_more = !unsure.is_empty();
         for lost in unsure.into_iter().filter(|lost| lost.unrepeatable) {
             history.set(lost.id, Mark::InDoubt);
         }

@@ -162,9 +162,13 @@ pub(super) fn read(
         start += frame.len() as u64;
     }
     journal.seek(SeekFrom::Start(start + 1))?;
-    while journal.skip_until(MARKER[0])? > 0 {
-        let is_marker = journal.fill_buf()?.starts_with(&MARKER[1..]);
-        ensure!(!is_marker, "its journal is damaged at byte {start}");
+    let mut window = 0;
+    for byte in journal.bytes() {
+        window = window << 8 | u32::from(byte?);
+        ensure!(
+            window != u32::from_be_bytes(MARKER),
+            "its journal is damaged at byte {start}"
+        );
     }
     Ok(Some(job))
 }
@@ -204,7 +208,7 @@ fn read_frame(journal: &mut impl Read, frame: &mut Vec<u8>) -> Result<bool> {
 
 #[cfg(test)]
 mod tests {
-    use std::io::Cursor;
+    use std::io::{BufReader, Cursor};
 
     use proptest::collection::vec;
     use proptest::prelude::*;
@@ -240,7 +244,8 @@ mod tests {
     /// The entries that were read, written again.
     fn entries(journal: &[u8]) -> Result<Vec<Vec<u8>>> {
         let mut entries = Vec::new();
-        read(Cursor::new(journal), |entry| {
+        // A small buffer, so that markers and frames straddle its edges.
+        read(BufReader::with_capacity(7, Cursor::new(journal)), |entry| {
             entry.write(entries.push_mut(Vec::new()));
             Ok(())
         })?;

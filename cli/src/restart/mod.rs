@@ -87,7 +87,7 @@ impl Job {
             ));
         };
 
-        set_aside(&files.output, history.length)?;
+        set_aside(&files.output, &history)?;
         let journal = rewrite::rewrite(&files, &history, &self.description, false)?;
         let mut store = Store::open(files, journal, self.description.clone())?;
         let mut rescued = Group::default();
@@ -104,7 +104,8 @@ impl Job {
         if self.options.overwrite || !files.output.exists() {
             return Ok(None);
         }
-        let is_empty = files.output.metadata()?.len() == 0;
+        let size = files.output.metadata()?.len();
+        let is_empty = size == 0;
         let resumes = self.options.resumes();
         ensure!(
             is_empty || resumes,
@@ -124,8 +125,10 @@ impl Job {
             return Ok(None);
         };
         if history.rows(|mark| mark != Mark::Undone).next().is_none() {
-            ensure!(files.output.metadata()?.len() == history.length, EDITED);
-            return Ok(None);
+            if size == history.length {
+                return Ok(None);
+            }
+            ensure!(history.expects_more, EDITED);
         }
         ensure!(
             resumes,
@@ -146,14 +149,14 @@ impl Job {
 }
 
 /// Tells of what follows the output's last known record, before it is cut off. A torn record is of
-/// no use, but whole lines may be the user's own, so those are copied to a file.
-fn set_aside(output: &Path, length: u64) -> Result<()> {
+/// no use, but anything else may be the user's own, so that is copied to a file.
+fn set_aside(output: &Path, history: &History) -> Result<()> {
     let mut file = BufReader::new(File::open(output)?);
-    file.seek(SeekFrom::Start(length))?;
+    file.seek(SeekFrom::Start(history.length))?;
     let mut first = Vec::new();
     file.read_until(b'\n', &mut first)?;
     let name = output.display();
-    if first.ends_with(b"\n") {
+    if first.ends_with(b"\n") || !first.is_empty() && !history.expects_more {
         let aside = output.with_added_extension("dropped");
         io::copy(&mut first.chain(file), &mut open_to_append(&aside)?)?;
         warn(format_args!(

@@ -120,6 +120,20 @@ fn a_torn_last_record_is_redone_in_every_format() {
 }
 
 #[test]
+fn a_torn_first_record_or_header_is_redone() {
+    for (output, lines) in [("out.jsonl", 2), ("out.csv", 3)] {
+        let server = server();
+        let folder = Folder::with("urls.txt", numbered(&server, 2));
+        let job = format!("urls.txt -o {output} --resume");
+        folder.run(&job).exits(0);
+        folder.write(output, &folder.read(output)[..5]);
+
+        folder.run(&job).exits(0).says("torn");
+        assert_eq!(folder.read(output).lines().count(), lines);
+    }
+}
+
+#[test]
 fn a_post_whose_record_is_torn_is_not_sent_again() {
     let server = server();
     let folder = Folder::with("urls.txt", numbered(&server, 5));

@@ -116,11 +116,13 @@ fn lines_that_the_journal_does_not_know_are_set_aside() {
     let folder = Folder::with("urls.txt", numbered(&server, 2));
     folder.run(POSTS).exits(0);
     let done = folder.read("out.jsonl");
-    folder.append("out.jsonl", "my\nnotes\n");
-    folder.run(POSTS).exits(0).says("out.jsonl.dropped");
+    for notes in ["my\nown\n", "notes"] {
+        folder.append("out.jsonl", notes);
+        folder.run(POSTS).exits(0).says("out.jsonl.dropped");
+    }
     assert_eq!(
         (folder.read("out.jsonl"), &*folder.read("out.jsonl.dropped")),
-        (done, "my\nnotes\n")
+        (done, "my\nown\nnotes")
     );
 }
 
