@@ -6,7 +6,7 @@ mod values;
 
 use std::ffi::OsString;
 use std::num::NonZero;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -291,6 +291,14 @@ pub(crate) struct OutputOptions {
     /// Check every row and print what would be sent, with secrets hidden
     #[arg(long)]
     pub dry_run: bool,
+}
+
+impl OutputOptions {
+    /// Where bodies are saved, if they are. `--save-as` alone saves in the current folder.
+    pub(crate) fn save_folder(&self) -> Option<&Path> {
+        let here = self.save_as.as_ref().map(|_| Path::new(""));
+        self.save.as_deref().or(here)
+    }
 }
 
 #[derive(Args, Clone, Copy)]

@@ -12,24 +12,40 @@ pub(super) struct Files {
     /// The first line that asked for each name. Names are hashed in lower case, since some file
     /// systems ignore case.
     owners: HashMap<u64, u32>,
+    /// The names, in lower case, of the job's own files that are inside the folder.
+    reserved: Vec<String>,
 }
 
 impl Files {
-    pub(super) fn new(folder: PathBuf) -> Self {
-        let owners = HashMap::new();
-        Self { folder, owners }
+    /// No body will be saved over one of `own_files`.
+    pub(super) fn new<'a>(folder: &Path, own_files: impl Iterator<Item = &'a Path>) -> Self {
+        let name_of = |file| {
+            let file = resolved(file);
+            Some(
+                file.strip_prefix(resolved(folder))
+                    .ok()?
+                    .to_str()?
+                    .to_lowercase(),
+            )
+        };
+        Self {
+            folder: folder.into(),
+            owners: HashMap::new(),
+            reserved: own_files.filter_map(name_of).collect(),
+        }
     }
 
     pub(super) fn by_line(&self, line: u32) -> PathBuf {
         self.folder.join(line.to_string())
     }
 
-    /// The file called `name`, or `name~LINE` if an earlier line asked for that.
+    /// The file called `name`, or `name~LINE` if that is an earlier line's or the job's own.
     pub(super) fn by_name(&mut self, name: &str, line: u32) -> Result<PathBuf> {
         check_name(name)?;
         let mut path = self.folder.join(name);
-        let hash = xxh3_64(name.to_lowercase().as_bytes());
-        if *self.owners.entry(hash).or_insert(line) != line {
+        let name = name.to_lowercase();
+        let owner = *self.owners.entry(xxh3_64(name.as_bytes())).or_insert(line);
+        if owner != line || self.is_reserved(&name) {
             let mut own = path.file_stem().unwrap_or_default().to_owned();
             own.push(format!("~{line}"));
             path = path
@@ -37,6 +53,25 @@ impl Files {
                 .with_added_extension(path.extension().unwrap_or_default());
         }
         Ok(path)
+    }
+
+    /// The journal and its drafts are named by adding extensions to the output's name.
+    fn is_reserved(&self, name: &str) -> bool {
+        let mut rests = self
+            .reserved
+            .iter()
+            .filter_map(|own| name.strip_prefix(own));
+        rests.any(|rest| rest.is_empty() || rest.starts_with('.'))
+    }
+}
+
+/// `path` from the root and without links, as far as it exists.
+fn resolved(path: &Path) -> PathBuf {
+    let path = Path::new(".").join(path);
+    match (path.canonicalize(), path.parent(), path.file_name()) {
+        (Ok(real), ..) => real,
+        (_, Some(parent), Some(name)) => resolved(parent).join(name),
+        _ => path,
     }
 }
 

@@ -53,8 +53,13 @@ impl Planner {
         if let Some(name) = &blueprint.file_name {
             check_name(&name.sample()?).context("--save-as takes a name, and --save its folder")?;
         }
-        let folder = options.output.save.clone();
-        let folder = folder.or_else(|| blueprint.file_name.as_ref().map(|_| "".into()));
+        let own_files = [
+            input.path(),
+            options.output.output.as_deref(),
+            options.output.summary.as_deref(),
+        ];
+        let files = options.output.save_folder();
+        let files = files.map(|folder| Files::new(folder, own_files.into_iter().flatten()));
         let mut used: Vec<_> = blueprint.fields().map(String::from).collect();
         let packing = Packing::new(&options.bulk)?;
         match (&packing, &blueprint.body) {
@@ -73,7 +78,7 @@ impl Planner {
             format: input.format(),
             url_field: options.input.url_column.clone().unwrap_or("url".into()),
             defaults: last_for_each_field(&options.input.set),
-            files: folder.map(Files::new),
+            files,
             is_bare: input.format() == InputFormat::Urls
                 && blueprint.url.is_none()
                 && used.is_empty(),

@@ -164,7 +164,7 @@ impl<'a> Run<'a> {
         let is_complete = causes.is_empty() && tally.has_every_row();
         let (stats, secrets) = (self.client.stats(), &self.layout.secrets);
         let summary = Summary::new(&tally, stats, is_complete, target.has_journal(), secrets);
-        if !written.as_ref().is_err_and(is_closed_pipe) {
+        if target.path().is_some() || !written.as_ref().is_err_and(is_closed_pipe) {
             written.with_context(|| target.write_failure())?;
             summary.print();
         }

@@ -34,7 +34,7 @@ impl Settings {
     pub(crate) fn new(options: &Options) -> Result<Self> {
         let target = Target::new(options)?;
         let mut input = Input::open(&options.inputs, options.input.input_format)?;
-        output::check_paths(options, &input)?;
+        output::check_paths(options, &target, &input)?;
         let mut secrets = Secrets::default();
         let mut planner = Planner::new(options, &mut input, &mut secrets)?;
         let layout = output::layout(options, &target, &mut input, &mut planner, secrets)?;

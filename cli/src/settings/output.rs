@@ -1,6 +1,7 @@
 //! Where the records go, and what they hold.
 
-use std::path::{Path, PathBuf};
+use std::io;
+use std::path::{Path, PathBuf, absolute};
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
@@ -69,25 +70,34 @@ impl Target {
 }
 
 /// Refuses to write over the input, or to write two things to one file.
-pub(super) fn check_paths(options: &Options, input: &Input) -> Result<()> {
-    let (output, summary) = (&options.output.output, &options.output.summary);
-    // Opening a named pipe to compare it could block.
-    let handle = |path: &Path| path.is_file().then(|| Handle::from_path(path).ok())?;
-    let read = match input.path() {
-        Some(path) => handle(path),
-        None => Handle::stdin().ok(),
+pub(super) fn check_paths(options: &Options, target: &Target, input: &Input) -> Result<()> {
+    // Opening a named pipe to compare it could block, and a terminal can serve them all.
+    let handle = |path: Option<&Path>, standard: fn() -> io::Result<Handle>| match path {
+        Some(path) => path.is_file().then(|| Handle::from_path(path).ok())?,
+        None => standard()
+            .ok()
+            .filter(|file| file.as_file().metadata().is_ok_and(|file| file.is_file())),
     };
-    for path in [output, summary].into_iter().flatten() {
+    let is_same = |one: &Option<Handle>, other: &Option<Handle>| one.is_some() && one == other;
+    let (read, written) = (
+        handle(input.path(), Handle::stdin),
+        handle(target.path(), Handle::stdout),
+    );
+    ensure!(
+        !is_same(&read, &written),
+        "the output is the input; write to another file"
+    );
+    if let Some(path) = &options.output.summary {
+        let summary = handle(Some(path), Handle::stdout);
         ensure!(
-            read.is_none() || handle(path) != read,
-            "{} is the input; write to another file",
-            path.display()
+            !is_same(&read, &summary),
+            "--summary is the input; write to another file"
         );
-    }
-    if let (Some(output), Some(summary)) = (output, summary) {
-        let is_same = std::path::absolute(output)? == std::path::absolute(summary)?
-            || handle(output).is_some_and(|output| Some(output) == handle(summary));
-        ensure!(!is_same, "-o and --summary name the same file");
+        let output = target.path().map(absolute).transpose()?;
+        ensure!(
+            !is_same(&written, &summary) && output != Some(absolute(path)?),
+            "--summary would replace the records; write it to another file"
+        );
     }
     Ok(())
 }
@@ -101,7 +111,7 @@ pub(super) fn layout(
     secrets: Secrets,
 ) -> Result<Layout> {
     let (output, fallback) = (&options.output, &options.failure.fallback);
-    let saves = output.save.is_some() || output.save_as.is_some();
+    let saves = output.save_folder().is_some();
     let wants_more = output.body || output.include || fallback.is_some();
     let only_fetches = matches!(planner.method(), Method::GET | Method::HEAD);
     let extension = target

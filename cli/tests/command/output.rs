@@ -268,6 +268,24 @@ fn a_closed_pipe_ends_the_run_quietly() {
 }
 
 #[test]
+fn a_closed_pipe_that_was_named_as_the_output_is_a_failure() {
+    let server = server();
+    let folder = Folder::new();
+    let mut run = folder.script("PATH=/usr/bin:/bin mkfifo pipe; reqflow -o pipe");
+    run.type_in(numbered(&server, 1));
+    wait_until("the pipe", || folder.path("pipe").exists());
+    let mut pipe = std::fs::File::open(folder.path("pipe")).unwrap();
+    std::io::Read::read_exact(&mut pipe, &mut [0]).unwrap();
+    drop(pipe);
+    // A child of another test can hold the pipe open for a moment, so one row may not be enough.
+    wait_until("a write to fail", || {
+        let input = run.child().stdin.as_mut().unwrap();
+        std::io::Write::write_all(input, numbered(&server, 1).as_bytes()).is_err()
+    });
+    run.exit().refuses("cannot write pipe");
+}
+
+#[test]
 fn the_summary_counts_statuses_errors_and_hosts() {
     let server = server();
     let folder = Folder::with(
@@ -315,8 +333,37 @@ fn the_input_is_never_written_over() {
         "a.jsonl -o ./a.jsonl --overwrite",
         "a.jsonl --summary a.jsonl",
         "-o a.jsonl --overwrite < a.jsonl",
+        "a.jsonl >> a.jsonl",
     ] {
         folder.run(arguments).refuses("is the input");
     }
     assert_eq!(folder.read("a.jsonl"), "{}\n");
+}
+
+#[test]
+fn the_summary_never_replaces_the_records() {
+    for arguments in [
+        "-o out --summary ./out",
+        "--summary out > out",
+        "--summary /dev/stdout > out",
+    ] {
+        Folder::new()
+            .run(arguments)
+            .refuses("would replace the records");
+    }
+}
+
+#[test]
+fn a_body_is_never_saved_over_the_jobs_own_files() {
+    let server = server();
+    let rows = ["a.csv", "out", "out.journal", "outline"]
+        .map(|name| format!("{},{name}\n", server.url("/")));
+    let folder = Folder::with("a.csv", format!("url,name\n{}", rows.concat()));
+    let job = "a.csv --save-as '{{name}}' -o ./out --resume";
+    folder.run(job).exits(0);
+    assert_eq!(
+        column(&folder.records("out"), "/file"),
+        json!(["a~2.csv", "out~3", "out~4.journal", "outline"])
+    );
+    folder.run(job).exits(0).says("4 rows");
 }
