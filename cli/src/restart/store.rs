@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Write};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -42,6 +43,8 @@ pub(crate) struct Store {
     job: String,
     output: Log,
     journal: Log,
+    /// A folder on the file system that bodies are saved to.
+    bodies: Option<File>,
     synced_at: Instant,
     is_folder_synced: bool,
     /// Whether the journal may hold copies of records.
@@ -77,10 +80,19 @@ impl Store {
             journal: Log::new(journal)?,
             files,
             job,
+            bodies: None,
             synced_at: Instant::now(),
             is_folder_synced: false,
             has_notes: false,
         })
+    }
+
+    /// Makes each sync of the records begin with the bodies that are saved in `folder`.
+    pub(crate) fn sync_after(&mut self, folder: &Path) -> io::Result<()> {
+        if cfg!(target_os = "linux") {
+            self.bodies = Some(File::open(folder.join("."))?);
+        }
+        Ok(())
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -113,6 +125,11 @@ impl Store {
     }
 
     fn sync(&mut self) -> io::Result<()> {
+        // One call serves all the files, where syncing each would wait for the disk once a row.
+        #[cfg(target_os = "linux")]
+        if let Some(folder) = &self.bodies {
+            rustix::fs::syncfs(folder)?;
+        }
         self.synced_at = Instant::now();
         self.output.file.sync_data()?;
         let mut entry = Vec::new();

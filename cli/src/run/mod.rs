@@ -206,7 +206,10 @@ fn job(options: &Options, settings: &Settings) -> Result<Option<Job>> {
 
 fn open(options: &Options, settings: &mut Settings) -> Result<(Destination, History)> {
     if let Some(job) = job(options, settings)? {
-        let (store, history) = job.open(&mut settings.input)?;
+        let (mut store, history) = job.open(&mut settings.input)?;
+        if let Some(folder) = options.output.save_folder() {
+            store.sync_after(folder)?;
+        }
         let sort = options.output.ordered && (options.pace.shuffle || !store.is_empty());
         return Ok((Destination::Store { store, sort }, history));
     }
