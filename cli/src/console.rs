@@ -45,10 +45,20 @@ fn write_line(message: impl Display) {
     let _ = above_progress(|| io::stderr().write_all(line.as_bytes()));
 }
 
+/// Moves the cursor from the right edge, where the bar leaves it. The terminal's echo of Ctrl-C
+/// would wrap there, and the bar would then be cleared one line short.
+pub(crate) fn park_cursor() {
+    let _ = io::stderr().write_all(b"\r");
+}
+
 /// Runs `write` with the bar out of its way.
 fn above_progress<T>(write: impl FnOnce() -> T) -> T {
     match BAR.get() {
-        Some(bar) => bar.suspend(write),
+        Some(bar) => {
+            let result = bar.suspend(write);
+            park_cursor();
+            result
+        }
         None => write(),
     }
 }

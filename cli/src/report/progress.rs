@@ -11,7 +11,7 @@ use reqflow::Client;
 
 use super::tally::{Counters, Tally};
 use super::words;
-use crate::console::{BAR, is_quiet};
+use crate::console::{BAR, is_quiet, park_cursor};
 use crate::input::{Input, Pass};
 
 /// The time between redraws, and before the first, so that a short run shows no bar.
@@ -135,5 +135,6 @@ impl View {
             total.inspect(|&total| bar.set_len(total));
             bar.set_pos(position);
         });
+        park_cursor();
     }
 }
