@@ -59,3 +59,20 @@ impl Cells {
         false
     }
 }
+
+/// Whether `line` can go on with a quoted cell. It cannot if text follows the quote that would
+/// close the cell: that quote opens a cell of a later row, and the first was a stray.
+pub(super) fn continues_cell(mut line: &[u8], separator: u8) -> bool {
+    while let Some(quote) = memchr::memchr(b'"', line) {
+        match &line[quote + 1..] {
+            [b'"', rest @ ..] => line = rest,
+            rest => {
+                return rest
+                    .iter()
+                    .find(|&&byte| byte != b' ')
+                    .is_none_or(|&byte| byte == separator);
+            }
+        }
+    }
+    true
+}

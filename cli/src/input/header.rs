@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use anyhow::{Result, ensure};
 
 use super::cells::Cells;
-use super::lines::{Lines, trim};
+use super::lines::{Lines, MAX_ROW, trim};
 use crate::console::warn;
 use crate::text::same_name;
 
@@ -17,6 +17,9 @@ const NO_SEPARATOR: u8 = 0;
 
 /// How many lines with text in them are searched.
 const SAMPLE: usize = 30;
+
+/// As in a spreadsheet.
+pub(super) const MAX_COLUMNS: usize = 16_384;
 
 #[derive(Clone)]
 pub(super) struct Header {
@@ -33,21 +36,32 @@ struct Candidate {
     line: u32,
     separator: u8,
     cells: Vec<String>,
+    has_open_quote: bool,
 }
 
 impl Header {
     /// The first line that names every `wanted` column, else the one that looks most like a header.
     pub(super) fn find(mut lines: Lines<'_>, wanted: &[&str]) -> Result<Option<Self>> {
         let mut splitters = SEPARATORS.map(|separator| (separator, Cells::new(separator)));
-        let mut sample = Vec::new();
-        while sample.len() < SAMPLE && lines.advance()? {
+        let (mut sample, mut size) = (Vec::new(), 0);
+        while sample.len() < SAMPLE && size <= MAX_ROW && lines.advance()? {
+            if lines.text.len() > MAX_ROW {
+                ensure!(
+                    !sample.is_empty(),
+                    "line {} is longer than 16 MiB",
+                    lines.number
+                );
+                break;
+            }
+            size += lines.text.len();
             let splits = splitters.iter_mut().map(|(separator, cells)| {
-                cells.start(&lines.text);
+                let has_open_quote = !cells.start(&lines.text) && cells.extend(b"\"");
                 let text = |cell| trim(&String::from_utf8_lossy(cell)).to_owned();
                 Candidate {
                     line: lines.number,
                     separator: *separator,
-                    cells: cells.iter().map(text).collect(),
+                    cells: cells.iter().take(MAX_COLUMNS + 1).map(text).collect(),
+                    has_open_quote,
                 }
             });
             let rank = |split: &Candidate| (split.names(wanted), split.cells.len());
@@ -108,6 +122,14 @@ impl Candidate {
 
     fn into_header(self, wanted: &[&str]) -> Result<Header> {
         let line = self.line;
+        ensure!(
+            !self.has_open_quote,
+            "the header on line {line} has a line break or a stray quote in a name; take it out"
+        );
+        ensure!(
+            self.cells.len() <= MAX_COLUMNS,
+            "the header on line {line} has more than {MAX_COLUMNS} columns"
+        );
         for name in wanted {
             ensure!(
                 self.count(name) < 2,
@@ -122,13 +144,16 @@ impl Candidate {
             "the header on line {line} is not UTF-8 text; save the file as UTF-8"
         );
         let mut taken = HashSet::new();
-        let columns = (1..)
-            .zip(&self.cells)
-            .map(|(position, cell)| match cell.as_str() {
+        let columns = (1..).zip(&self.cells).map(|(position, cell)| {
+            let mut name = match cell.as_str() {
                 "" => format!("column_{position}"),
-                name if taken.insert(name) => name.into(),
-                name => format!("{name}_{position}"),
-            });
+                name => name.into(),
+            };
+            while !taken.insert(name.clone()) {
+                name = format!("{name}_{position}");
+            }
+            name
+        });
         Ok(Header {
             line,
             separator: if self.cells.len() > 1 {

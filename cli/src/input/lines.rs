@@ -1,19 +1,23 @@
 //! The input's physical lines, as UTF-8.
 
 use std::io::{self, BufRead, BufReader, Read};
+use std::mem;
 
 use crate::text::decoded;
 
 /// The most bytes in a row.
-pub(super) const MAX_ROW: usize = 16 << 20;
+pub(crate) const MAX_ROW: usize = 16 << 20;
 
 /// Splits text at LF, CRLF or CR.
 pub(super) struct Lines<'a> {
     reader: BufReader<Box<dyn Read + 'a>>,
     after_cr: bool,
+    /// Whether the rest of a line that was too long is still to be skipped.
+    is_cut: bool,
+    is_put_back: bool,
     /// The current line's number, from 1.
     pub number: u32,
-    /// The current line, cut off one byte past [`MAX_ROW`].
+    /// The current line, cut off soon after [`MAX_ROW`].
     pub text: Vec<u8>,
 }
 
@@ -22,38 +26,58 @@ impl<'a> Lines<'a> {
         Self {
             reader: BufReader::with_capacity(64 << 10, Box::new(decoded(bytes))),
             after_cr: false,
+            is_cut: false,
+            is_put_back: false,
             number: 0,
             text: Vec::new(),
         }
     }
 
-    /// Moves to the next line, if there is one. It never waits for input past that line's end.
+    /// Moves to the next line, if there is one. It never waits for input past that line's end, or
+    /// past the point where the line is too long.
     pub(super) fn advance(&mut self) -> io::Result<bool> {
+        if mem::take(&mut self.is_put_back) {
+            return Ok(true);
+        }
+        while self.is_cut {
+            self.read()?;
+        }
+        if !self.read()? {
+            return Ok(false);
+        }
+        let next = self.number.checked_add(1);
+        self.number = next.ok_or_else(|| io::Error::other("it has over 4 billion lines"))?;
+        Ok(true)
+    }
+
+    /// Makes the current line the next one too.
+    pub(super) fn put_back(&mut self) {
+        self.is_put_back = true;
+    }
+
+    /// Reads up to a line's end or until `text` is too long, and returns false if nothing was left.
+    fn read(&mut self) -> io::Result<bool> {
         self.text.clear();
-        loop {
+        self.is_cut = false;
+        while !self.is_cut {
             let buffered = self.reader.fill_buf()?;
-            if std::mem::take(&mut self.after_cr) && buffered.first() == Some(&b'\n') {
+            if mem::take(&mut self.after_cr) && buffered.first() == Some(&b'\n') {
                 self.reader.consume(1);
                 continue;
             }
             if buffered.is_empty() {
-                if self.text.is_empty() {
-                    return Ok(false);
-                }
-                break;
+                return Ok(!self.text.is_empty());
             }
             let end = memchr::memchr2(b'\n', b'\r', buffered);
             let length = end.unwrap_or(buffered.len());
-            let room = MAX_ROW + 1 - self.text.len();
-            self.text.extend_from_slice(&buffered[..length.min(room)]);
+            self.text.extend_from_slice(&buffered[..length]);
             self.after_cr = buffered.get(length) == Some(&b'\r');
             self.reader.consume(length + usize::from(end.is_some()));
             if end.is_some() {
                 break;
             }
+            self.is_cut = self.text.len() > MAX_ROW;
         }
-        let next = self.number.checked_add(1);
-        self.number = next.ok_or_else(|| io::Error::other("it has over 4 billion lines"))?;
         Ok(true)
     }
 }

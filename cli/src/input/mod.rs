@@ -17,8 +17,9 @@ use encoding_rs::{Encoding, UTF_8};
 use crate::json::Fields;
 use crate::options::InputFormat;
 use crate::text::same_name;
-use header::Header;
-use lines::Lines;
+use header::{Header, MAX_COLUMNS};
+pub(crate) use lines::MAX_ROW;
+use lines::{Lines, trim};
 pub(crate) use rows::{RawRow, Rows};
 pub(crate) use shuffle::Shuffler;
 pub(crate) use source::Pass;
@@ -64,7 +65,9 @@ impl Input {
             return Ok(format);
         }
         let mut rows = self.rows(Pass::Preview)?;
-        let first = rows.next()?.map_or("", |row| row.text);
+        rows.next()?;
+        let first = rows.last_line();
+        let first = trim(&first);
         let in_array = first.strip_prefix('[').map(str::trim_start);
         ensure!(
             !in_array.is_some_and(|rest| rest.is_empty() || rest.starts_with(['{', '"'])),
@@ -93,9 +96,9 @@ impl Input {
         match self.format {
             InputFormat::Urls => Ok(Some(vec!["url".into()])),
             InputFormat::Csv => Ok(self.header.as_ref().map(|header| header.columns.clone())),
-            InputFormat::Jsonl => {
-                self.search(|fields| Some(fields.iter().map(|(name, _)| name.into()).collect()))
-            }
+            InputFormat::Jsonl => self.search(|fields| {
+                Some(fields.names().take(MAX_COLUMNS).map(String::from).collect())
+            }),
         }
     }
 

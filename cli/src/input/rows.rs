@@ -2,11 +2,12 @@
 
 use std::borrow::Cow;
 use std::collections::VecDeque;
-use std::{fmt, io};
+use std::fmt;
+use std::io::{self, BufRead};
 
 use serde::Serializer;
 
-use super::cells::Cells;
+use super::cells::{Cells, continues_cell};
 use super::header::Header;
 use super::lines::{Lines, MAX_ROW, is_fence, trim};
 use crate::row::RowId;
@@ -32,6 +33,8 @@ pub(crate) enum Flaw {
     TooLong,
     NotText,
     OpenQuote,
+    /// A quote is still open when the row reaches its limit.
+    LongQuote,
     ExtraCells,
 }
 
@@ -41,6 +44,7 @@ impl fmt::Display for Flaw {
             Self::TooLong => "the row is longer than 16 MiB",
             Self::NotText => "the row is not valid text; save the file as UTF-8",
             Self::OpenQuote => "a quote is never closed",
+            Self::LongQuote => "a quote is never closed, or the row is longer than 16 MiB",
             Self::ExtraCells => {
                 "the row has more cells than the header; quote any cell that holds the separator"
             }
@@ -61,7 +65,9 @@ struct Table<'a> {
     header: &'a Header,
     cells: Cells,
     /// The lines that an open quote swallowed, to be read again as rows of their own.
-    swallowed: VecDeque<(u32, Vec<u8>)>,
+    swallowed: VecDeque<u8>,
+    /// The line on which the last record began.
+    line: u32,
 }
 
 impl<'a> Rows<'a> {
@@ -72,6 +78,7 @@ impl<'a> Rows<'a> {
                 header,
                 cells: Cells::new(header.separator),
                 swallowed: VecDeque::new(),
+                line: 0,
             }),
             garbled: if is_utf16 {
                 &['\0', char::REPLACEMENT_CHARACTER]
@@ -89,6 +96,11 @@ impl<'a> Rows<'a> {
         };
         let text = &self.text;
         Ok(found.map(|(line, flaw)| RawRow { line, text, flaw }))
+    }
+
+    /// The last line that was read, or its start if it is too long.
+    pub(super) fn last_line(&self) -> Cow<'_, str> {
+        String::from_utf8_lossy(&self.lines.text)
     }
 }
 
@@ -131,24 +143,23 @@ impl Table<'_> {
             if flaw.is_some() {
                 return Ok(Some((line, flaw)));
             }
-            let cells = self.cells.iter().map(|cell| {
+            let Header {
+                columns, written, ..
+            } = self.header;
+            let mut cells = self.cells.iter().map(|cell| {
                 let (text, cell_flaw) = read(cell, garbled);
                 flaw = flaw.or(cell_flaw);
                 text
             });
-            let cells: Vec<_> = cells.collect();
-            let cells = || cells.iter().map(|cell| trim(cell));
-            // Joining files leaves their headers among the rows.
-            if cells().all(|cell| cell.is_empty() || is_fence(cell))
-                || cells().eq(&self.header.written)
-            {
-                continue;
-            }
-            let Header {
-                columns, written, ..
-            } = self.header;
-            if cells().skip(columns.len()).any(|cell| !cell.is_empty()) {
+            let named: Vec<_> = cells.by_ref().take(columns.len()).collect();
+            let has_extra = cells.any(|cell| !trim(&cell).is_empty());
+            drop(cells);
+            let cells = || named.iter().map(|cell| trim(cell));
+            if has_extra {
                 flaw = Some(Flaw::ExtraCells);
+            } else if cells().all(|cell| cell.is_empty() || is_fence(cell)) || cells().eq(written) {
+                // Joining files leaves their headers among the rows.
+                continue;
             }
             let fields = (columns.iter().zip(cells()).zip(written))
                 .filter(|((_, cell), name)| !cell.is_empty() || !name.is_empty());
@@ -162,32 +173,48 @@ impl Table<'_> {
 
     /// Puts the next record in `self.cells`.
     fn split(&mut self, lines: &mut Lines<'_>) -> io::Result<Found> {
-        if let Some((line, text)) = self.swallowed.pop_front() {
+        if !self.swallowed.is_empty() {
+            let mut text = Vec::new();
+            self.swallowed.read_until(b'\n', &mut text)?;
+            text.pop();
+            self.line += 1;
             let flaw = (!self.cells.start(&text)).then_some(Flaw::OpenQuote);
-            return Ok(Some((
-                line,
-                (text.len() > MAX_ROW).then_some(Flaw::TooLong).or(flaw),
-            )));
+            return Ok(Some((self.line, flaw)));
         }
         while lines.number < self.header.line && lines.advance()? {}
         if !lines.advance()? {
             return Ok(None);
         }
-        let (line, mut size) = (lines.number, lines.text.len());
-        if size > MAX_ROW {
-            return Ok(Some((line, Some(Flaw::TooLong))));
-        }
-        let mut is_whole = self.cells.start(&lines.text);
-        while !is_whole && size <= MAX_ROW && lines.advance()? {
+        self.line = lines.number;
+        let flaw = if lines.text.len() > MAX_ROW {
+            Some(Flaw::TooLong)
+        } else if self.cells.start(&lines.text) {
+            None
+        } else {
+            self.close_quote(lines)?
+        };
+        Ok(Some((self.line, flaw)))
+    }
+
+    /// Reads on to the end of a record that has a line break in a quoted cell.
+    fn close_quote(&mut self, lines: &mut Lines<'_>) -> io::Result<Option<Flaw>> {
+        let mut size = lines.text.len();
+        while lines.advance()? {
             size += 1 + lines.text.len();
-            is_whole = size <= MAX_ROW && self.cells.extend(&lines.text);
-            if !lines.text.is_empty() {
-                self.swallowed.push_back((lines.number, lines.text.clone()));
+            if size > MAX_ROW {
+                lines.put_back();
+                return Ok(Some(Flaw::LongQuote));
             }
+            if !continues_cell(&lines.text, self.header.separator) {
+                lines.put_back();
+                break;
+            }
+            if self.cells.extend(&lines.text) {
+                self.swallowed.clear();
+                return Ok(None);
+            }
+            self.swallowed.extend(lines.text.iter().chain(b"\n"));
         }
-        if is_whole {
-            self.swallowed.clear();
-        }
-        Ok(Some((line, (!is_whole).then_some(Flaw::OpenQuote))))
+        Ok(Some(Flaw::OpenQuote))
     }
 }

@@ -23,6 +23,10 @@ impl<'a> Fields<'a> {
         self.0.iter().map(|(name, value)| (name.as_ref(), *value))
     }
 
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
+        self.iter().map(|(name, _)| name)
+    }
+
     /// The field of this name, or else the member that a path such as `user.id` leads to.
     pub(crate) fn get(&self, name: &str) -> Option<&'a RawValue> {
         if let Some(index) = self.position(name) {
@@ -41,12 +45,12 @@ impl<'a> Fields<'a> {
         }
     }
 
-    /// The fields whose names pass `keep`.
-    pub(crate) fn select(&self, keep: impl Fn(&str) -> bool) -> Self {
+    /// The fields that pass `keep`.
+    pub(crate) fn select(&self, mut keep: impl FnMut(&str, &'a RawValue) -> bool) -> Self {
         Self(
             self.0
                 .iter()
-                .filter(|(name, _)| keep(name))
+                .filter(|(name, value)| keep(name, value))
                 .cloned()
                 .collect(),
         )

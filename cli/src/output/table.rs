@@ -1,6 +1,7 @@
 //! Records as CSV: the input's columns, then the record's.
 
 use std::borrow::Cow;
+use std::collections::HashMap;
 use std::io;
 
 use super::{Layout, Record};
@@ -24,6 +25,8 @@ const COLUMNS: [&str; 10] = [
 #[derive(Default)]
 pub(crate) struct Table {
     input: Vec<String>,
+    /// The index in `input` of each name, as it is written and in lower case.
+    places: HashMap<String, usize>,
     record: Vec<&'static str>,
 }
 
@@ -34,7 +37,13 @@ impl Table {
         optional: impl IntoIterator<Item = &'static str>,
     ) -> Self {
         let record = COLUMNS.into_iter().chain(optional).collect();
-        Self { input, record }
+        let lower = input.iter().map(|name| name.to_lowercase()).zip(0..);
+        let places = lower.chain(input.iter().cloned().zip(0..)).collect();
+        Self {
+            input,
+            places,
+            record,
+        }
     }
 
     pub(crate) fn header(&self) -> io::Result<Vec<u8>> {
@@ -62,8 +71,20 @@ impl Table {
         let (secrets, echo) = (&layout.secrets, record.echo());
         let data = echo.and_then(|echo| Fields::parse(echo.input.as_ref()?.get()).ok());
         let data = data.unwrap_or_default();
-        let input = self.input.iter().map(|column| {
-            let value = data.get(column).filter(|value| !is_null(value));
+        let mut input = vec![None; self.input.len()];
+        let left_over = data.select(|name, value| {
+            let place = self
+                .places
+                .get(name)
+                .or_else(|| self.places.get(&name.to_lowercase()));
+            match place.map(|&place| &mut input[place]) {
+                Some(cell @ None) => *cell = Some(value),
+                _ => return true,
+            }
+            false
+        });
+        let input = input.into_iter().map(|value| {
+            let value = value.filter(|value| !is_null(value));
             Some(from_user(&text_of(value?).ok()?))
         });
 
@@ -87,13 +108,7 @@ impl Table {
                 "may_have_run" => failure.as_ref()?.may_have_run.to_string(),
                 "tag" => from_user(record.request.get_tag()?),
                 "meta" => from_user(&text_of(echo?.meta.as_ref()?).ok()?),
-                "input" => {
-                    let is_left_over =
-                        |name: &str| !self.input.iter().any(|own| same_name(own, name));
-                    data.select(is_left_over)
-                        .to_json()
-                        .map(|json| from_user(json.get()))?
-                }
+                "input" => from_user(left_over.to_json()?.get()),
                 "headers" => from_server(&record.headers(secrets)?.to_string()),
                 "body" => from_server(body_as(&["body", "json"])?),
                 field => from_server(body_as(&[field])?),

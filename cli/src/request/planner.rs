@@ -210,7 +210,7 @@ impl Planner {
                 error.to_string().replace("line 1 ", "")
             )
         })?;
-        let data = fields.select(|name| self.is_data(name));
+        let data = fields.select(|name, _| self.is_data(name));
         echo.input = data.to_json();
         if self.rows_are_requests() {
             self.warn_of_unused(&data, row.line);

@@ -333,6 +333,36 @@ fn bad_csv_rows_fail_alone_with_their_physical_line() {
 }
 
 #[test]
+fn a_stray_quote_does_not_merge_the_rows_up_to_the_next_one() {
+    let folder = Folder::with("a.csv", "to,text\n1,\"Hi Bob\n\n2,Hello\n3,\"Hi\nAl\"\n");
+    let run = folder.run("a.csv --dry-run --url a.test --json '[{{to}},{{text}}]'");
+    assert_eq!(column(&run.exits(1).records(), "/line"), json!([2, 4, 5]));
+    assert_eq!(
+        column(&run.records(), "/json"),
+        json!([null, ["2", "Hello"], ["3", "Hi\nAl"]])
+    );
+}
+
+#[test]
+fn a_header_with_a_line_break_is_refused() {
+    let folder = Folder::with("a.csv", "url,\"Phone\nnumber\"\na.test/x,1\nb.test/x,2\n");
+    for arguments in ["", "-X POST --url a.test"] {
+        folder
+            .run(format!("a.csv --dry-run {arguments}"))
+            .refuses("line 1 has a line break");
+    }
+}
+
+#[test]
+fn every_column_gets_a_name_of_its_own() {
+    let run = Folder::with("a.csv", "a,a,a_2\n1,2,3\n").run("a.csv --dry-run -X POST --url a.test");
+    assert_eq!(
+        run.records()[0]["json"],
+        json!({ "a": "1", "a_2": "2", "a_2_3": "3" })
+    );
+}
+
+#[test]
 fn the_url_column_can_be_named_and_a_missing_one_is_refused() {
     let folder = Folder::with("a.csv", "id,Link\n1,a.test\n");
     folder
@@ -342,39 +372,6 @@ fn the_url_column_can_be_named_and_a_missing_one_is_refused() {
         folder.run("a.csv --dry-run --url-column link").records()[0]["url"],
         "https://a.test/"
     );
-}
-
-#[test]
-fn a_row_may_be_16_mib_and_no_more() {
-    let server = server();
-    let sized = |start: &str, end: &str, size: usize| {
-        format!(
-            "{start}{}{end}\n",
-            "x".repeat(size - start.len() - end.len())
-        )
-    };
-    let url = server.url("/");
-    for (name, header, start, end) in [
-        (
-            "a.jsonl",
-            "",
-            format!(r#"{{"url":"{url}","body":""#),
-            r#""}"#,
-        ),
-        ("a.csv", "url,note\n", format!("{url},"), ""),
-    ] {
-        let rows = [
-            header.into(),
-            sized(&start, end, (16 << 20) + 1),
-            sized(&start, end, 16 << 20),
-        ];
-        let run = Folder::with(name, rows.concat()).run(format!("{name} --format text --ordered"));
-        let lines: Vec<_> = run.exits(1).stdout.lines().collect();
-        assert!(
-            lines[0].contains("longer than 16 MiB") && lines[1].starts_with("200"),
-            "{lines:?}"
-        );
-    }
 }
 
 #[test]

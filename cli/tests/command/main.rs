@@ -7,6 +7,7 @@ mod connection;
 mod failure;
 mod harness;
 mod input;
+mod limits;
 mod options;
 mod output;
 mod pace;
