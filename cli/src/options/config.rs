@@ -1,20 +1,15 @@
 //! Options files, in the syntax of curl's.
 
-use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::{Command, CommandFactory};
 
-use super::Options;
-use crate::text::decoded;
+use super::{Content, Options};
 
 /// The arguments that the file at `path` stands for.
 pub(super) fn read(path: &Path) -> Result<Vec<String>> {
-    let mut text = String::new();
-    std::fs::File::open(path)
-        .and_then(|file| decoded(file).read_to_string(&mut text))
-        .with_context(|| format!("cannot read {}", path.display()))?;
+    let text = Content::Settings.read_text(path)?;
     let command = Options::command();
     (1..)
         .zip(text.lines().map(str::trim))

@@ -2,6 +2,7 @@
 
 mod bulk;
 mod config;
+mod files;
 mod values;
 
 use std::ffi::OsString;
@@ -10,11 +11,12 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
-use clap::{Args, Parser, ValueEnum};
+use clap::{Args, Parser, ValueEnum, value_parser};
 use reqflow::{Method, Rate};
 
 use crate::shard::{Shard, ShardBy};
 pub(crate) use bulk::BulkOptions;
+pub(crate) use files::Content;
 pub(crate) use values::{Assignment, Cap, NamedLimit, Statuses, method, timeout};
 
 const EXAMPLES: &str = r#"Examples:
@@ -219,8 +221,8 @@ pub(crate) struct ConnectionOptions {
     #[arg(long, value_name = "NAME")]
     pub runtime: Option<RuntimeName>,
     /// Threads that send; more help when TLS or decompression fills a core
-    #[arg(long, value_name = "N", default_value = "1", value_parser = values::count)]
-    pub threads: NonZero<usize>,
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u16).range(1..=1024))]
+    pub threads: u16,
     /// Redirects to follow; with 0, a redirect is the reply [default: 10]
     #[arg(long, value_name = "N")]
     pub max_redirs: Option<u32>,

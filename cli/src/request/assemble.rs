@@ -6,7 +6,8 @@ use anyhow::Result;
 use reqflow::http::{HeaderMap, HeaderValue, header};
 use reqflow::{Bytes, Method, Request};
 
-use super::blueprint::{Blueprint, Body};
+use super::blueprint::Blueprint;
+use super::body::Body;
 use super::overrides::Overrides;
 use super::template::{Template, Variables};
 use super::{JSON, add_header, parse_cost};
@@ -67,6 +68,10 @@ impl Blueprint {
         }
         if !own.headers.is_empty() {
             headers.extend(own.headers);
+            // Here, so that an `Idempotency-Key` that is not sent cannot allow a retry.
+            for name in &self.removed_headers {
+                headers.remove(name);
+            }
         }
         if let Some((body, kind)) = body {
             request = request.body(body);

@@ -3,17 +3,15 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 use reqflow::http::{HeaderName, HeaderValue, header};
-use reqflow::{Bytes, Method, Request};
-use serde::de::IgnoredAny;
+use reqflow::{Method, Request};
 
+use super::body::{Body, form_body, json_body};
 use super::escape::{Escape, Place};
 use super::template::Template;
-use super::{FORM, JSON, parse_cost};
-use crate::options::{Options, RequestOptions};
+use super::{FORM, JSON, MAX_HEADERS, parse_cost};
+use crate::options::{Content, Options, RequestOptions};
 use crate::secrets::Secrets;
-use crate::text::decoded;
 
 /// The options that shape a request, read and checked.
 pub(super) struct Blueprint {
@@ -29,32 +27,6 @@ pub(super) struct Blueprint {
     pub method: Option<Method>,
     pub tag: Option<Arc<str>>,
     pub idempotent: Option<bool>,
-}
-
-pub(super) enum Body {
-    Text(Template),
-    /// The same for every row, so that they can share it.
-    Fixed(Bytes),
-}
-
-impl Body {
-    fn new(template: Template) -> Result<Self> {
-        Ok(
-            if template.has_variables() || template.fields().next().is_some() {
-                Self::Text(template)
-            } else {
-                Self::Fixed(template.sample()?.into())
-            },
-        )
-    }
-
-    /// As [`Template::sample`].
-    pub(super) fn sample(&self) -> Result<String> {
-        match self {
-            Self::Text(template) => template.sample(),
-            Self::Fixed(bytes) => Ok(String::from_utf8_lossy(bytes).into()),
-        }
-    }
 }
 
 impl Blueprint {
@@ -131,7 +103,7 @@ impl Blueprint {
     fn read_headers(&mut self, options: &RequestOptions, secrets: &mut Secrets) -> Result<()> {
         for argument in &options.header {
             match argument.strip_prefix('@') {
-                Some(path) => (read_text(path)?.lines())
+                Some(path) => (Content::Settings.read_text(path)?.lines())
                     .filter(|line| !line.trim().is_empty())
                     .try_for_each(|line| self.add_header(line, secrets))?,
                 None => self.add_header(argument, secrets)?,
@@ -143,7 +115,10 @@ impl Blueprint {
             .map(|agent| format!("user-agent: {agent}"));
         let accept = options.json.as_ref().map(|_| format!("accept: {JSON}"));
         for (name, line) in [(header::USER_AGENT, agent), (header::ACCEPT, accept)] {
-            if let (None, Some(line)) = (self.header(name), line) {
+            if let Some(line) = line
+                && !self.removed_headers.contains(&name)
+                && self.header(name).is_none()
+            {
                 self.add_header(&line, secrets)?;
             }
         }
@@ -170,6 +145,11 @@ impl Blueprint {
             HeaderValue::try_from(value.sample()?).is_ok(),
             "the {name} header has a line break or control character in it"
         );
+        ensure!(
+            self.headers.len() < MAX_HEADERS,
+            "there are more than {MAX_HEADERS} headers"
+        );
+        self.removed_headers.retain(|removed| *removed != name);
         self.headers.push((name, value));
         Ok(())
     }
@@ -188,80 +168,4 @@ impl Blueprint {
             },
         )
     }
-}
-
-fn json_body(argument: &str, secrets: &mut Secrets) -> Result<Body> {
-    let text = argument
-        .strip_prefix('@')
-        .map_or(Ok(argument.into()), read_text)?;
-    let template = Template::parse(&text, Place::JSON, secrets)?;
-    serde_json::from_str::<IgnoredAny>(&template.sample()?).context("this is not JSON")?;
-    Body::new(template)
-}
-
-/// Joins the parts with `&`. As in curl, `--data @FILE` drops the file's line breaks.
-fn form_body(
-    options: &RequestOptions,
-    place: Place,
-    secrets: &mut Secrets,
-) -> Result<Option<Body>> {
-    let mut parts = Vec::new();
-    for argument in &options.data {
-        let text = match argument
-            .strip_prefix('@')
-            .map(read)
-            .transpose()?
-            .map(String::from_utf8)
-        {
-            None => argument.clone(),
-            Some(Ok(text)) => text.replace(['\r', '\n'], ""),
-            Some(Err(binary)) => {
-                let is_alone = options.data.len() + options.data_urlencode.len() == 1;
-                ensure!(
-                    is_alone,
-                    "{argument} is not text, so it cannot be joined to other data"
-                );
-                return Ok(Some(Body::Fixed(binary.into_bytes().into())));
-            }
-        };
-        parts.push((String::new(), text, place.clone()));
-    }
-    for argument in &options.data_urlencode {
-        let (name, value, place) = match (argument.split_once('='), argument.split_once('@')) {
-            (Some((name, value)), _) => (name, value.into(), Place::FormValue),
-            (None, Some((name, path))) => (
-                name,
-                percent_encode(&read(path)?, NON_ALPHANUMERIC).collect(),
-                Place::TEXT,
-            ),
-            (None, None) => ("", argument.clone(), Place::FormValue),
-        };
-        let prefix = if name.is_empty() {
-            String::new()
-        } else {
-            format!("{name}=")
-        };
-        parts.push((prefix, value, place));
-    }
-    let mut template = None;
-    for (prefix, value, place) in parts {
-        let joint = if template.is_some() { "&" } else { "" };
-        let template: &mut Template = template.get_or_insert_default();
-        template.append(
-            &format!("{joint}{prefix}"),
-            Place::Anywhere(Escape::Component),
-            secrets,
-        )?;
-        template.append(&value, place, secrets)?;
-    }
-    template.map(Body::new).transpose()
-}
-
-fn read(path: &str) -> Result<Vec<u8>> {
-    std::fs::read(path).with_context(|| format!("cannot read {path}"))
-}
-
-fn read_text(path: &str) -> Result<String> {
-    std::io::read_to_string(decoded(&read(path)?[..]))
-        .with_context(|| format!("cannot read {path}"))
 }

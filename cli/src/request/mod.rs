@@ -2,19 +2,23 @@
 
 mod assemble;
 mod blueprint;
+mod body;
 mod escape;
 mod files;
 mod overrides;
 mod planner;
 mod template;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use reqflow::http::{HeaderMap, HeaderName};
 
 pub(crate) use planner::{Planner, Replies};
 
 const JSON: &str = "application/json";
 const FORM: &str = "application/x-www-form-urlencoded";
+
+/// The most headers that the options, or a row, can give.
+const MAX_HEADERS: usize = 1000;
 
 /// A fraction is rounded up, so that a quota is never overspent.
 fn parse_cost(text: &str) -> Result<u32> {
@@ -27,8 +31,10 @@ fn add_header(headers: &mut HeaderMap, name: HeaderName, value: String) -> Resul
     let value = value.try_into().ok().with_context(|| {
         format!("the {name} header has a line break or control character in it")
     })?;
-    headers
-        .try_append::<HeaderName>(name, value)
-        .context("there are too many headers")?;
+    ensure!(
+        headers.len() < MAX_HEADERS,
+        "there are more than {MAX_HEADERS} headers"
+    );
+    headers.append(name, value);
     Ok(())
 }

@@ -9,6 +9,7 @@ use reqflow::{Bytes, Method};
 use serde_json::value::RawValue;
 
 use super::{FORM, JSON, add_header, parse_cost};
+use crate::input::MAX_ROW;
 use crate::json::{Fields, is_null, text_of};
 use crate::options;
 use crate::text::same_name;
@@ -108,10 +109,15 @@ impl<'a> Overrides<'a> {
 /// An object's members as text. An array repeats its name, and a null leaves it out.
 fn pairs(object: &RawValue) -> Result<Vec<(String, String)>> {
     let members = Fields::parse(object.get()).map_err(|_| anyhow!("it must be an object"))?;
-    let mut pairs = Vec::new();
+    let (mut pairs, mut size) = (Vec::new(), 0);
     for (name, value) in members.iter() {
         let values = serde_json::from_str(value.get()).unwrap_or_else(|_| vec![value]);
         for value in values.into_iter().filter(|value| !is_null(value)) {
+            size += name.len() + value.get().len();
+            ensure!(
+                size <= MAX_ROW,
+                "with its names repeated, it is longer than 16 MiB"
+            );
             pairs.push((name.into(), text_of(value)?.into()));
         }
     }

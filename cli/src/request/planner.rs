@@ -119,7 +119,7 @@ impl Planner {
                 } else {
                     "correct the template, or give a value with --set"
                 };
-                let (input, found) = (input.name(), found.join(", "));
+                let (input, found) = (input.name(), listed(found.iter().map(String::as_str)));
                 bail!("{input} has no {name:?} {noun} (found: {found}); {advice}");
             }
         }
@@ -237,19 +237,13 @@ impl Planner {
                 .iter()
                 .any(|used| same_name(used.split('.').next().unwrap_or(used), name))
         };
-        let names = data
-            .iter()
-            .map(|(name, _)| name)
-            .filter(|name| !is_used(name));
-        if !self.has_warned {
-            let names: Vec<_> = names.collect();
-            if !names.is_empty() {
-                warn(format_args!(
-                    "line {line} has fields that are not sent: {}; put your own data in \"meta\", or use --url",
-                    names.join(", ")
-                ));
-                self.has_warned = true;
-            }
+        let mut unused = data.names().filter(|name| !is_used(name)).peekable();
+        if !self.has_warned && unused.peek().is_some() {
+            warn(format_args!(
+                "line {line} has fields that are not sent: {}; put your own data in \"meta\", or use --url",
+                listed(unused)
+            ));
+            self.has_warned = true;
         }
     }
 
@@ -310,6 +304,15 @@ fn last_for_each_field(sets: &[Assignment]) -> Arc<[Assignment]> {
         .filter(is_last)
         .map(|(_, set)| set.clone())
         .collect()
+}
+
+/// Names for a message, which is cut short if the row is not what it seemed.
+fn listed<'a>(names: impl Iterator<Item = &'a str>) -> String {
+    let mut list = names.collect::<Vec<_>>().join(", ");
+    if list.len() > 1000 {
+        list.replace_range(list.floor_char_boundary(1000).., "…");
+    }
+    list
 }
 
 /// A request that fails unsent, for this reason and no other.

@@ -1,9 +1,8 @@
 //! The client that the connection and failure options stand for.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use reqflow::http::{self, HeaderName};
 use reqflow::{
     Backend, Body, Bytes, ClientBuilder, Exchange, Identity, Proxy, Response, Retry, Transport,
@@ -11,16 +10,14 @@ use reqflow::{
 };
 
 use super::Pace;
-use crate::options::{FailureOptions, Options, Statuses, TransportName};
+use crate::options::{Content, FailureOptions, Options, Statuses, TransportName};
 
 /// Raises the limit on open files as far as it goes, and reads the certificates.
 pub(crate) fn transport_config(options: &Options) -> Result<TransportConfig> {
     // Failing leaves the old limit, which the default cap on sockets then follows.
     let _ = rlimit::increase_nofile_limit(u64::MAX);
     let wire = &options.connection;
-    let read = |path: &PathBuf| {
-        std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))
-    };
+    let read = |path| Content::Settings.read(path);
     ensure!(
         wire.key.is_none() || wire.cert.is_some(),
         "--key needs --cert"

@@ -22,7 +22,7 @@ impl Runtime {
         } else {
             RuntimeName::Smol
         };
-        let threads = options.threads.get();
+        let threads = usize::from(options.threads);
         match options.runtime.unwrap_or(default) {
             #[cfg(feature = "tokio")]
             RuntimeName::Tokio => {

@@ -108,3 +108,13 @@ fn the_fallback_is_the_body_of_failed_records() {
     let records = folder.run("urls.txt --fallback none").exits(1).records();
     assert_eq!(column(&records, "/body"), json!(["/a", "none", "none"]));
 }
+
+#[test]
+fn an_idempotency_key_that_is_removed_allows_no_retry() {
+    let server = server();
+    let row = json!({ "url": server.url("/status/500"), "body": "x", "headers": { "Idempotency-Key": "1" } });
+    Folder::with("a.jsonl", row.to_string())
+        .run("a.jsonl -H Idempotency-Key:")
+        .exits(1);
+    assert_eq!(server.requests().len(), 1);
+}

@@ -72,3 +72,65 @@ fn a_table_may_have_16384_columns_and_no_more() {
     assert_eq!(run(16_384).exits(0).stdout.matches(",c16383,").count(), 2);
     run(16_385).refuses("more than 16384 columns");
 }
+
+#[test]
+fn a_url_may_be_65534_bytes_and_no_more() {
+    let url = |size: usize| format!("http://a.test/{}\n", "x".repeat(size - 14));
+    let run = Folder::with("a.txt", url(65_534) + &url(65_535)).run("a.txt --dry-run -o out");
+    assert_eq!(
+        column(&run.records(), "/error/message"),
+        json!([null, "the URL is longer than 65534 bytes"])
+    );
+}
+
+#[test]
+fn a_row_or_the_options_may_give_1000_headers_and_no_more() {
+    let row = |count: usize| {
+        let headers: Value = (0..count).map(|n| (format!("h{n}"), 1)).collect();
+        json!({ "url": "a.test", "headers": headers }).to_string() + "\n"
+    };
+    let folder = Folder::with("a.jsonl", [1000, 1001, 24_576].map(row).concat());
+    folder.write("headers", "A: 1\n".repeat(1000));
+    let too_many = "bad \"headers\" field: there are more than 1000 headers";
+    assert_eq!(
+        column(
+            &folder.run("a.jsonl --dry-run -H @headers").records(),
+            "/error/message"
+        ),
+        json!([null, too_many, too_many])
+    );
+    folder
+        .run("a.jsonl --dry-run -H @headers -H 'B: 1'")
+        .refuses("more than 1000 headers");
+}
+
+#[test]
+fn repeating_a_name_cannot_take_a_row_past_its_limit() {
+    let row = json!({ "url": "a.test", "form": { "n".repeat(1 << 20): vec![1; 100_000] } });
+    let run = Folder::with("a.jsonl", row.to_string()).run("a.jsonl --dry-run");
+    assert!(run.exits(1).stdout.contains("longer than 16 MiB"));
+}
+
+#[test]
+fn a_file_that_an_option_names_has_a_limit() {
+    let folder = Folder::with("job.conf", "#".repeat(4 << 20));
+    folder.run("a.test --dry-run -K job.conf").exits(0);
+    folder.append("job.conf", "#");
+    for (option, limit) in [
+        ("-K job.conf", "job.conf is larger than 4 MiB"),
+        ("-H @/dev/zero", "larger than 4 MiB"),
+        ("--cacert /dev/zero", "larger than 4 MiB"),
+        ("-d @/dev/zero", "larger than 256 MiB"),
+    ] {
+        folder
+            .run(format!("a.test --dry-run {option}"))
+            .refuses(limit);
+    }
+}
+
+#[test]
+fn a_message_lists_only_the_first_fields_of_a_huge_row() {
+    let row: Value = (0..10_000).map(|n| (format!("f{n}"), 1)).collect();
+    let run = Folder::with("a.jsonl", row.to_string()).run("a.jsonl --dry-run");
+    assert!(run.says("(found: f0, f1, ").stderr.len() < 1200);
+}

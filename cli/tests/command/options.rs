@@ -35,6 +35,7 @@ fn a_mistake_in_an_options_file_names_its_line() {
 fn a_bad_value_says_what_to_write() {
     for (option, advice) in [
         ("-c 0", "above 0"),
+        ("--threads 1025", "1..=1024"),
         ("--rate 5", "5/s"),
         ("--timeout 5x", "500ms"),
         ("--max-body big", "64M"),

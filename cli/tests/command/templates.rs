@@ -202,3 +202,20 @@ fn options_borrowed_from_curl_mean_the_same() {
         ]
     );
 }
+
+#[test]
+fn a_header_that_is_removed_and_then_given_is_sent() {
+    let server = server();
+    let folder = Folder::with("job.conf", "header = Accept:\nheader = User-Agent:\n");
+    folder
+        .run(format!(
+            "{} -K job.conf -A x -H 'Accept: a/b'",
+            server.url("/")
+        ))
+        .exits(0);
+    let request = &server.requests()[0];
+    assert_eq!(
+        ["accept", "user-agent"].map(|name| request.header(name)),
+        [Some("a/b"), None]
+    );
+}
