@@ -1,17 +1,16 @@
 //! The thread that runs libcurl.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::AcqRel};
 use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
 use std::thread;
 use std::time::Duration;
 
 use curl::MultiError;
 use curl::easy::Easy2;
-use curl::multi::{Easy2Handle, Multi, MultiWaker};
+use curl::multi::{Easy2Handle, Multi};
 use reqflow_core::{BoxError, Error, ErrorKind};
 use slab::Slab;
 
+use crate::bell::Bell;
 use crate::link::Wish;
 use crate::retire::{Generations, Origin};
 use crate::transfer::Transfer;
@@ -28,6 +27,10 @@ pub(crate) struct Driver {
 
 impl Driver {
     pub(crate) fn start(max_sockets: usize) -> Result<Self, Error> {
+        if max_sockets == 0 {
+            let message = "max_sockets must be at least 1";
+            return Err(Error::new(ErrorKind::InvalidRequest, message));
+        }
         let (inbox, arrivals) = mpsc::channel();
         let (started, start) = mpsc::channel();
         // A `Multi` cannot move between threads. Should it fail, its transfers drop with it, and
@@ -56,24 +59,6 @@ impl Driver {
 
     pub(crate) fn bell(&self) -> Bell {
         self.bell.0.clone()
-    }
-}
-
-/// Wakes the thread, with one system call however often it rings in a turn.
-#[derive(Clone)]
-pub(crate) struct Bell(Arc<(AtomicBool, MultiWaker)>);
-
-impl Bell {
-    pub(crate) fn ring(&self) {
-        let (rung, waker) = &*self.0;
-        if !rung.swap(true, AcqRel) {
-            // This fails only once the thread has ended.
-            let _ = waker.wakeup();
-        }
-    }
-
-    fn reset(&self) {
-        self.0.0.swap(false, AcqRel);
     }
 }
 
@@ -107,14 +92,14 @@ impl Worker {
         multi.poll(&mut [], Duration::ZERO)?;
         #[cfg(unix)]
         let max_sockets = crate::sockets::allowance(max_sockets);
-        let max_sockets = max_sockets.clamp(1, i32::MAX as usize);
+        let max_sockets = max_sockets.min(i32::MAX as usize);
         multi.set_max_total_connections(max_sockets)?;
         multi.set_max_connects(max_sockets)?;
         Ok(Self {
             transfers: Slab::new(),
             generations: Generations::new(),
             leaders: Vec::new(),
-            bell: Bell(Arc::new((AtomicBool::new(false), multi.waker()))),
+            bell: Bell::new(multi.waker()),
             multi,
         })
     }
@@ -146,7 +131,10 @@ impl Worker {
     }
 
     fn add(&mut self, mut easy: Easy2<Transfer>) -> Result<(), BoxError> {
-        self.generations.stamp(&mut easy)?;
+        if let Some(origin) = &mut easy.get_mut().origin {
+            let password = self.generations.stamp(origin);
+            easy.key_password(&password)?;
+        }
         let mut handle = self.multi.add2(easy)?;
         handle.set_token(self.transfers.vacant_key())?;
         self.transfers.insert(handle);
@@ -197,9 +185,13 @@ impl Worker {
                     self.bell.ring();
                 }
                 Wish::Stop { starved } => {
-                    if starved && handle.get_ref().multiplexed {
-                        self.generations.retire(handle.get_ref());
-                        handle.get_ref().owner.close_when_done(true);
+                    let transfer = handle.get_ref();
+                    if let Some(origin) = transfer.origin
+                        && starved
+                        && transfer.multiplexed
+                    {
+                        self.generations.retire(origin);
+                        transfer.owner.close_when_done(true);
                     }
                     stopped.push(token);
                 }

@@ -4,6 +4,7 @@
 //! client, which can neither stop a transfer that has gone silent nor keep libcurl from sending a
 //! request twice.
 
+mod bell;
 mod driver;
 mod failure;
 mod link;
@@ -42,7 +43,7 @@ pub struct IsahcTransport {
 impl IsahcTransport {
     /// Starts libcurl's thread, which ends once the transport and its replies are dropped.
     ///
-    /// Fails if a certificate, key or proxy in `config` cannot be used.
+    /// Fails if `config` allows no socket, or holds a certificate, key or proxy that cannot be used.
     pub fn new(config: &TransportConfig) -> Result<Self, Error> {
         Ok(Self {
             options: Options::new(config)?,

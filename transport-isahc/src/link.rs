@@ -10,7 +10,7 @@ use futures_util::Stream;
 use parking_lot::Mutex;
 use reqflow_core::{Body, Bytes, ErrorKind, Exchange, TransportError, http};
 
-use crate::driver::Bell;
+use crate::bell::Bell;
 
 /// How much of a body may lie unread before libcurl is paused.
 const MAX_UNREAD: usize = 256 * 1024;

@@ -40,7 +40,7 @@ impl Options {
         request: &http::Request<Bytes>,
         transfer: Transfer,
     ) -> Result<Easy2<Transfer>, TransportError> {
-        let mut easy = Owner::adopt(transfer);
+        let mut easy = Owner::adopt(transfer, |transfer| &transfer.owner);
         self.set_wire(&mut easy, request.uri())
             .and_then(|()| set_request(&mut easy, request))
             .map_err(|error| TransportError::new(ErrorKind::InvalidRequest, error))?;

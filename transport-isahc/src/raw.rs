@@ -9,15 +9,13 @@ use std::mem::MaybeUninit;
 use std::os::raw::c_long;
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
-use curl::easy::Easy2;
+use curl::easy::{Easy2, Handler};
 use curl_sys::{CURL, CURL_SOCKET_BAD, CURLINFO, CURLOPT_FORBID_REUSE, curl_socket_t};
 use socket2::SockRef;
 
-use crate::transfer::Transfer;
-
 const CURLINFO_ACTIVESOCKET: CURLINFO = 0x50_0000 + 44;
 
-/// The easy handle that owns the [`Transfer`] of which this is a field.
+/// The easy handle that owns the handler of which this is a field.
 ///
 /// It is null, which libcurl answers with an error, until [`adopt`](Self::adopt) sets it. A handle
 /// never gives its handler up, so from then on the pointer is valid wherever this can be reached,
@@ -26,9 +24,10 @@ const CURLINFO_ACTIVESOCKET: CURLINFO = 0x50_0000 + 44;
 pub(crate) struct Owner(AtomicPtr<CURL>);
 
 impl Owner {
-    pub(crate) fn adopt(transfer: Transfer) -> Easy2<Transfer> {
-        let easy = Easy2::new(transfer);
-        easy.get_ref().owner.0.store(easy.raw(), Relaxed);
+    /// Gives `handler` to a new easy handle. `field` must return a field of it, which never moves out.
+    pub(crate) fn adopt<H: Handler>(handler: H, field: fn(&H) -> &Self) -> Easy2<H> {
+        let easy = Easy2::new(handler);
+        field(easy.get_ref()).0.store(easy.raw(), Relaxed);
         easy
     }
 

@@ -7,10 +7,7 @@
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
-use curl::easy::Easy2;
 use reqflow_core::http::uri::{Scheme, Uri};
-
-use crate::transfer::Transfer;
 
 /// Origins share this many generations, which bounds memory. A collision costs a handshake.
 const SLOTS: usize = 4096;
@@ -43,20 +40,14 @@ impl Generations {
         Self(vec![0; SLOTS])
     }
 
-    /// Confines a transfer to the connections of its origin's present generation.
-    pub(crate) fn stamp(&self, easy: &mut Easy2<Transfer>) -> Result<(), curl::Error> {
-        let Some(origin) = &mut easy.get_mut().origin else {
-            return Ok(());
-        };
-        let generation = self.0[origin.slot];
-        origin.generation = generation;
-        easy.key_password(&generation.to_string())
+    /// Moves a transfer's origin to the present generation, and returns that generation's password.
+    pub(crate) fn stamp(&self, origin: &mut Origin) -> String {
+        origin.generation = self.0[origin.slot];
+        origin.generation.to_string()
     }
 
-    /// Retires the connections that `transfer` could have used, unless that is done already.
-    pub(crate) fn retire(&mut self, transfer: &Transfer) {
-        if let Some(Origin { slot, generation }) = transfer.origin {
-            self.0[slot] = self.0[slot].max(generation + 1);
-        }
+    /// Retires the connections that a transfer could have used, unless that is done already.
+    pub(crate) fn retire(&mut self, Origin { slot, generation }: Origin) {
+        self.0[slot] = self.0[slot].max(generation + 1);
     }
 }

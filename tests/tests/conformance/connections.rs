@@ -17,6 +17,7 @@ on_every_pair!(
     a_post_that_cannot_connect_is_retried,
     a_silent_handshake_leaves_a_post_unsent,
     requests_wait_their_turn_for_a_socket,
+    a_cap_of_no_sockets_is_refused_at_once,
 );
 
 const BREAKS: [Fault; 3] = [Fault::Close, Fault::HangUp, Fault::Reset];
@@ -188,6 +189,12 @@ async fn requests_wait_their_turn_for_a_socket(case: Case) {
     let (replies, ()) = smol::future::zip(batch, release).await;
 
     assert_eq!((replies.unwrap().len(), server.peak_in_flight()), (40, 4));
+}
+
+async fn a_cap_of_no_sockets_is_refused_at_once(case: Case) {
+    let built = case.builder_with(|config| config.max_sockets = 0).build();
+
+    assert_eq!(built.unwrap_err().kind(), ErrorKind::InvalidRequest);
 }
 
 #[cfg(unix)]
