@@ -19,12 +19,19 @@ pub(crate) struct Tls {
 
 impl Tls {
     pub(crate) fn new(config: &TransportConfig) -> Result<Self, Error> {
+        // One root that does not parse would make libcurl refuse them all.
         let system = rustls_native_certs::load_native_certs().certs;
         let mut roots: Vec<_> = (system.iter())
             .map(|root| Pem::new(CERTIFICATE, root.to_vec()))
+            .filter(is_root)
             .collect();
-        for extra in &config.extra_roots {
-            roots.extend(sections(extra, CERTIFICATE, "an extra root")?);
+        for file in &config.extra_roots {
+            let extra = sections(file, CERTIFICATE, "an extra root")?;
+            if !extra.iter().all(is_root) {
+                let message = "an extra root is not a valid certificate";
+                return Err(Error::new(ErrorKind::InvalidRequest, message));
+            }
+            roots.extend(extra);
         }
         let identity = config.identity.as_ref().map(|identity| {
             let chain = sections(&identity.certificate, CERTIFICATE, "the client certificate")?;
@@ -49,6 +56,10 @@ impl Tls {
         }
         Ok(())
     }
+}
+
+fn is_root(section: &Pem) -> bool {
+    webpki::anchor_from_trusted_cert(&section.contents().into()).is_ok()
 }
 
 /// The sections of a PEM file that hold a `label`, of which there must be one at least.

@@ -14,6 +14,9 @@ on_every_pair!(
     pem_that_holds_no_certificate_is_refused_at_once,
 );
 
+/// Sound as PEM, but not as a certificate.
+const DAMAGED: &str = "-----BEGIN CERTIFICATE-----\nMAA=\n-----END CERTIFICATE-----\n";
+
 /// Each bad certificate, with the words of which its error must hold one.
 const BAD: [(Certificate, &[&str]); 3] = [
     (Certificate::Expired, &["expired"]),
@@ -100,13 +103,31 @@ async fn a_server_that_speaks_no_tls_is_a_tls_error(case: Case) {
 async fn pem_that_holds_no_certificate_is_refused_at_once(case: Case) {
     let (certificate, key) = (b"not PEM".to_vec(), b"not PEM".to_vec());
     let roots = case.builder_with(|config| config.extra_roots = vec![certificate.clone()]);
+    let damaged = case.builder_with(|config| config.extra_roots.push(DAMAGED.into()));
     let identity =
         case.builder_with(|config| config.identity = Some(Identity { certificate, key }));
 
-    for builder in [roots, identity] {
+    for builder in [roots, damaged, identity] {
         assert_eq!(
             builder.build().unwrap_err().kind(),
             ErrorKind::InvalidRequest
         );
     }
+}
+
+#[cfg(target_os = "linux")]
+on_every_pair!(a_damaged_root_of_the_systems_does_not_spoil_the_others);
+
+#[cfg(target_os = "linux")]
+async fn a_damaged_root_of_the_systems_does_not_spoil_the_others(case: Case) {
+    if let Some(url) = crate::harness::child_input() {
+        case.client().success(url).await;
+        return;
+    }
+    let server = Server::builder().tls(Certificate::Good).start(ok);
+    let roots = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&roots, [DAMAGED, &reqflow_tests::authority_pem()].concat()).unwrap();
+
+    let variable = ("SSL_CERT_FILE", roots.path().to_str().unwrap());
+    case.run_child(&server.url("/"), &[variable]);
 }
