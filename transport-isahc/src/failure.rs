@@ -1,5 +1,6 @@
 //! What libcurl's errors mean.
 
+use curl_sys::CURLcode;
 use reqflow_core::{ErrorKind, TransportError};
 
 /// How far a transfer has come.
@@ -12,8 +13,9 @@ pub(crate) enum Progress {
     Replied,
 }
 
-/// `CURLE_WEIRD_SERVER_REPLY` and `CURLE_TOO_LARGE`, for which the binding has no predicates.
-const MALFORMED_REPLY: [i64; 2] = [8, 100];
+// The binding has no predicates for these.
+const CURLE_WEIRD_SERVER_REPLY: CURLcode = 8;
+const CURLE_TOO_LARGE: CURLcode = 100;
 
 pub(crate) fn no_reply() -> TransportError {
     let message = "the connection closed before the server replied";
@@ -33,10 +35,15 @@ pub(crate) fn explain(error: &curl::Error, progress: Progress) -> TransportError
     // libcurl files most of rustls's complaints under "failure when receiving data".
     let from_rustls = detail.starts_with("rustls_connection_process_new_packets");
 
-    if error.is_couldnt_resolve_proxy() {
-        // The detail can quote the proxy's URL, password included.
-        let message = "the proxy's URL is malformed, or its name did not resolve";
-        TransportError::new(ErrorKind::Connect, message)
+    if detail.starts_with("Unsupported proxy") {
+        // The detail quotes the proxy's URL, password included.
+        let message = "cannot use the proxy: its URL is malformed, or its scheme is not supported";
+        TransportError::new(ErrorKind::InvalidRequest, message)
+    } else if error.is_couldnt_resolve_proxy() {
+        TransportError::new(ErrorKind::Connect, "could not look up the proxy's name")
+    } else if detail == "HTTP request too large" {
+        let message = "the request's head is larger than libcurl's limit of 1 MiB";
+        TransportError::new(ErrorKind::InvalidRequest, message)
     } else if error.is_couldnt_resolve_host() || detail.starts_with("Resolving timed out") {
         TransportError::new(ErrorKind::Dns, detail)
     } else if error.is_url_malformed() {
@@ -56,10 +63,13 @@ pub(crate) fn explain(error: &curl::Error, progress: Progress) -> TransportError
     } else if detail.starts_with("rustls") {
         // The detail tells of the first failure, and the code may be that of one it led to.
         fail(ErrorKind::Connection, "the connection broke")
-    } else if MALFORMED_REPLY.contains(&error.code().into())
+    } else if error.code() == CURLE_TOO_LARGE || detail.starts_with("Too large response headers") {
+        let message = "the reply's head is larger than libcurl's limit: \
+                       5,000 headers, 300 KiB in all, 100 KiB in one line";
+        TransportError::new(ErrorKind::Protocol, message)
+    } else if error.code() == CURLE_WEIRD_SERVER_REPLY
         || error.is_unsupported_protocol()
         || error.is_bad_content_encoding()
-        || detail.starts_with("Too large response headers")
         || detail.contains("chunk") && !error.is_partial_file()
     {
         fail(ErrorKind::Protocol, "the reply is not valid HTTP")

@@ -1,7 +1,7 @@
 //! Proxies, chosen as curl chooses them.
 
 use reqflow::http::Version;
-use reqflow::{Client, Method, Proxy, Request};
+use reqflow::{Client, ErrorKind, Method, Proxy, Request};
 use reqflow_tests::{Reply, Server};
 
 use crate::harness::{Case, Sending, child_input, each_protocol, last, ok};
@@ -13,6 +13,7 @@ on_every_pair!(
     a_wrong_password_fails_without_showing_it,
     exceptions_name_domains_addresses_and_ranges,
     the_environment_is_read_as_curl_reads_it,
+    an_unusable_proxy_in_the_environment_fails_without_showing_its_password,
 );
 
 pub(crate) fn through(case: Case, proxy: &str, except: &str) -> Client {
@@ -169,4 +170,26 @@ async fn the_environment_is_read_as_curl_reads_it(case: Case) {
             "{variables:?}"
         );
     }
+}
+
+async fn an_unusable_proxy_in_the_environment_fails_without_showing_its_password(case: Case) {
+    if let Some(url) = child_input() {
+        let client = case.client_with(|config| config.proxy = Proxy::Environment);
+
+        let error = client.failure(url).await;
+
+        assert!(!format!("{error:?}").contains("s3cret"), "{error:?}");
+        assert_eq!(error.kind(), ErrorKind::InvalidRequest, "{error:?}");
+        return;
+    }
+    let server = Server::start(ok);
+    let at = server.address();
+    for proxy in [
+        format!("htp://ann:s3cret@{at}"),
+        format!("ftp://ann:s3cret@{at}"),
+        format!("http://ann:s3cret@{at}0000"),
+    ] {
+        case.run_child(&server.url("/"), &[("http_proxy", &proxy)]);
+    }
+    assert_eq!(server.connections(), 0);
 }

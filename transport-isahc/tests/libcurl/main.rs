@@ -132,13 +132,15 @@ fn only_the_callers_headers_and_the_framing_are_sent() {
 
 #[test]
 fn what_libcurl_must_not_or_cannot_send_is_an_invalid_request() {
-    let url = serve(|_| {});
+    let url = serve(|mut peer| drop(peer.read()));
     let latin1 = http::Request::get(&url).header("x-name", &b"Zo\xeb"[..]);
+    let huge = http::Request::get(&url).header("x-name", "v".repeat(1 << 20));
     let transport = transport(|_| {});
     for request in [
         request("GET", "file://localhost/dev/null", ""),
         request("HEAD", &url, "body"),
         latin1.body(Bytes::new()).unwrap(),
+        huge.body(Bytes::new()).unwrap(),
     ] {
         let error = block_on(fetch(&transport, request)).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::InvalidRequest);
