@@ -1,9 +1,9 @@
 //! A stand-in for the AutoExtract service, which has closed.
 
 use std::collections::HashSet;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use crate::{Reply, Server};
@@ -38,7 +38,7 @@ impl Server {
                 1 => return Reply::status(502),
                 _ => {}
             }
-            let mut seen = seen.lock().expect("the handler does not panic");
+            let mut seen = seen.lock();
             let answers = queries
                 .into_iter()
                 .enumerate()

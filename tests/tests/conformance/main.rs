@@ -26,6 +26,7 @@ mod connections;
 mod encodings;
 mod harness;
 mod http2;
+mod limits;
 mod names;
 mod proxies;
 mod redirects;

@@ -7,7 +7,6 @@ use crate::harness::{Case, Sending, each_protocol};
 
 on_every_pair!(
     a_status_that_is_no_success_comes_with_its_reply,
-    hundreds_of_headers_and_very_long_ones_are_accepted,
     repeated_and_non_ascii_headers_arrive_exactly,
     sloppy_replies_are_accepted,
     a_folded_header_is_one_value,
@@ -47,22 +46,6 @@ async fn a_status_that_is_no_success_comes_with_its_reply(case: Case) {
                 (status, &b"why"[..])
             );
         }
-    }
-}
-
-async fn hundreds_of_headers_and_very_long_ones_are_accepted(case: Case) {
-    let client = case.client();
-    for server in each_protocol(|request| match request.path() {
-        "/many" => (0..500).fold(Reply::ok("ok"), |reply, n| {
-            reply.header(&format!("x-{n}"), "v")
-        }),
-        _ => Reply::ok("ok").header("x-long", "v".repeat(60_000)),
-    }) {
-        let many = client.success(server.url("/many")).await;
-        let long = client.success(server.url("/long")).await;
-
-        assert!((0..500).all(|n| many.headers().contains_key(format!("x-{n}"))));
-        assert_eq!(long.headers()["x-long"].len(), 60_000);
     }
 }
 

@@ -16,6 +16,7 @@ use crate::harness::{BRIEF, Case, Sending, drive_until, each_protocol, until};
 on_every_pair!(
     a_retry_starts_the_sink_afresh,
     a_failed_download_leaves_no_file,
+    the_cap_on_a_sink_is_exact_and_apart_from_that_on_memory,
     a_cancelled_download_leaves_no_file,
     a_sinks_timeout_limits_silence_and_not_the_whole,
     a_slow_sink_slows_the_server_and_its_failure_stops_it,
@@ -77,6 +78,19 @@ async fn a_failed_download_leaves_no_file(case: Case) {
             until("the partial file is gone", || files_in(folder.path()) == 0).await;
         }
     }
+}
+
+async fn the_cap_on_a_sink_is_exact_and_apart_from_that_on_memory(case: Case) {
+    let builder = case.builder().max_body(10).max_sink_body(400_000);
+    let (client, folder) = (builder.build().unwrap(), tempfile::tempdir().unwrap());
+    let server = Server::start(|request| Reply::ok(pattern(request.path()[1..].parse().unwrap())));
+    let request = |path| download(server.url(path), folder.path());
+
+    client.success(request("/400000")).await;
+    let error = client.failure(request("/400001")).await;
+
+    assert!(std::fs::read(folder.path().join("body")).unwrap() == pattern(400_000));
+    assert!(error.to_string().contains("400000 bytes"), "{error}");
 }
 
 async fn a_cancelled_download_leaves_no_file(case: Case) {
