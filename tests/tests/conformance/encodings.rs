@@ -16,6 +16,7 @@ on_every_pair!(
     a_body_cut_inside_its_compression_is_an_error_and_is_retried,
     a_corrupt_body_is_a_decode_error,
     the_cap_counts_decoded_bytes,
+    a_zstd_window_of_8_mib_and_five_layers_are_the_most,
     text_follows_the_charset,
 );
 
@@ -154,6 +155,32 @@ async fn the_cap_counts_decoded_bytes(case: Case) {
             client.failure(zeros(50_001)).await.kind(),
             ErrorKind::BodyTooLarge
         );
+    }
+}
+
+async fn a_zstd_window_of_8_mib_and_five_layers_are_the_most(case: Case) {
+    let (client, server) = (case.client(), Server::start(mirror));
+    let window = |log| {
+        let mut encoder = zstd::stream::read::Encoder::new(&b"ok"[..], 1).unwrap();
+        encoder.window_log(log).unwrap();
+        let mut body = Vec::new();
+        encoder.read_to_end(&mut body).unwrap();
+        reflect(&server, "zstd", body)
+    };
+    let layers = |count| {
+        let body = (0..count).fold(b"ok".to_vec(), |body, _| compress("gzip", &body));
+        reflect(&server, &"gzip,".repeat(count), body)
+    };
+    for (within, beyond, limit) in [
+        (window(23), window(24), "8 MiB"),
+        (layers(5), layers(6), "5 times"),
+    ] {
+        assert_eq!(client.success(within).await.body(), "ok");
+        let outcome = client.outcome(beyond).await;
+
+        let error = outcome.result.unwrap_err();
+        assert_eq!((error.kind(), outcome.attempts), (ErrorKind::Decode, 1));
+        assert!(error.to_string().contains(limit), "{error}");
     }
 }
 

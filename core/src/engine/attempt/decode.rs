@@ -5,6 +5,7 @@ use std::io;
 use async_compression::futures::bufread::{
     BrotliDecoder, DeflateDecoder, GzipDecoder, ZlibDecoder, ZstdDecoder,
 };
+use async_compression::zstd::DParameter;
 use bytes::Bytes;
 use futures_util::io::{AsyncBufRead, AsyncBufReadExt, AsyncRead, AsyncReadExt};
 use futures_util::stream::{self, TryStreamExt};
@@ -15,6 +16,8 @@ use crate::values::ErrorKind;
 
 /// Each layer costs a decoder's memory, and real replies have one.
 const MAX_LAYERS: usize = 5;
+/// 8 MiB, the most that HTTP allows (RFC 9659). Left to itself, zstd grants a tiny body 128 MiB.
+const ZSTD_WINDOW_LOG: u32 = 23;
 const PIECE: usize = 64 << 10;
 const GZIP_MAGIC: u8 = 0x1f;
 
@@ -63,7 +66,8 @@ impl Coding {
             Self::Deflate => Box::new(DeflateDecoder::new(input)),
             Self::Brotli => Box::new(BrotliDecoder::new(input)),
             Self::Zstd => {
-                let mut decoder = ZstdDecoder::new(input);
+                let window = DParameter::window_log_max(ZSTD_WINDOW_LOG);
+                let mut decoder = ZstdDecoder::with_params(input, &[window]);
                 decoder.multiple_members(true);
                 Box::new(decoder)
             }
@@ -113,6 +117,10 @@ fn undo(body: Body, coding: Coding) -> Body {
     let pieces = stream::try_unfold(Stage::Before(input), move |stage| next_piece(coding, stage));
     Body::streaming(pieces.map_err(|error| {
         error.downcast().unwrap_or_else(|error: io::Error| {
+            if error.to_string() == "Frame requires too much memory for decoding" {
+                let why = "the body is compressed with a zstd window larger than 8 MiB";
+                return TransportError::new(ErrorKind::Decode, why);
+            }
             // Most often the body was cut short, so another try may do better.
             let why = format!("the compressed body is cut short or damaged: {error}");
             TransportError::new(ErrorKind::Decode, why).transient()
