@@ -135,6 +135,7 @@ impl FromStr for Assignment {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let (field, value) = text
             .split_once('=')
+            .filter(|(field, _)| !field.trim_end_matches(':').trim().is_empty())
             .ok_or("write FIELD=TEXT or FIELD:=JSON")?;
         let (field, value) = match field.strip_suffix(':') {
             Some(field) => (field, serde_json::from_str(value)),

@@ -321,7 +321,15 @@ fn refused(reason: impl std::fmt::Display) -> Request {
 }
 
 fn without_password(mut url: String) -> String {
-    let start = url.find("://").map_or(0, |scheme| scheme + 3);
+    let scheme = url
+        .split_once(":/")
+        .filter(|(scheme, _)| !scheme.contains(['/', '?', '@']));
+    // As in a browser, any number of slashes can come before the host.
+    let start = url.len()
+        - scheme
+            .map_or(&*url, |(_, rest)| rest)
+            .trim_start_matches('/')
+            .len();
     let authority = url[start..].split(['/', '?']).next().unwrap_or_default();
     if let Some(at) = authority.rfind('@').filter(|_| !url.starts_with("mailto:")) {
         url.replace_range(start..=start + at, "");

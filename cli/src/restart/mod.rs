@@ -124,11 +124,8 @@ impl Job {
             );
             return Ok(None);
         };
-        if history.rows(|mark| mark != Mark::Undone).next().is_none() {
-            if size == history.length {
-                return Ok(None);
-            }
-            ensure!(history.expects_more, EDITED);
+        if size == history.length && history.rows(|mark| mark != Mark::Undone).next().is_none() {
+            return Ok(None);
         }
         ensure!(
             resumes,

@@ -42,6 +42,7 @@ fn a_bad_value_says_what_to_write() {
         ("--accept 2xx", "200-299"),
         ("--limit 8", "api.example=8"),
         ("--shard 4/4", "I from 0"),
+        ("--set =b", "FIELD=TEXT"),
         ("--set a:=b", "not JSON"),
         ("--resume", "name one with -o"),
         ("--format text --body", "--format jsonl"),

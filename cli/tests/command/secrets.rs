@@ -89,3 +89,12 @@ fn a_secret_that_looks_percent_encoded_is_hidden_too() {
         .finish();
     assert_hidden(&run.exits(0).stderr);
 }
+
+#[test]
+fn a_bad_url_is_recorded_without_its_password() {
+    let urls = ["http://", "http:/", "http:///", "//", ""]
+        .map(|start| format!("{start}ann:s3cr3t@a.test:99999/?to=http://b\n"));
+    let run = Folder::with("a.txt", urls.concat()).run("a.txt");
+    assert!(!run.exits(1).stdout.contains("s3cr3t"), "{}", run.stdout);
+    assert_eq!(run.stdout.matches("a.test:99999").count(), 5);
+}

@@ -134,6 +134,20 @@ fn a_torn_first_record_or_header_is_redone() {
 }
 
 #[test]
+fn records_whose_first_entries_a_power_cut_took_are_redone() {
+    let server = server();
+    let folder = Folder::with("urls.txt", numbered(&server, 2));
+    let job = "urls.txt -o out.jsonl --resume";
+    folder.run(job).exits(0);
+    let before = folder.read("out.jsonl");
+    folder.write("out.jsonl.journal", "reqflow journal 1\njsonl\n");
+
+    folder.run(job).exits(0);
+    assert_eq!(column(&folder.records("out.jsonl"), "/line"), json!([1, 2]));
+    assert_eq!(folder.read("out.jsonl.dropped"), before);
+}
+
+#[test]
 fn a_post_whose_record_is_torn_is_not_sent_again() {
     let server = server();
     let folder = Folder::with("urls.txt", numbered(&server, 5));
