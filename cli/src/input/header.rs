@@ -71,15 +71,30 @@ impl Header {
                 _ => {}
             }
         }
-        let index = by_shape(&sample);
-        if let Some(index @ 1..) = index.filter(|_| wanted.is_empty()) {
-            let line = sample[index].line;
+        let Some(index) = by_shape(&sample) else {
+            return Ok(None);
+        };
+        let header = sample.swap_remove(index).into_header(wanted)?;
+        let line = header.line;
+        if wanted.is_empty() && index > 0 {
             warn(format_args!(
                 "taking line {line} for the header, and skipping what is above it"
             ));
         }
-        let guess = index.map(|index| sample.swap_remove(index));
-        guess.map(|guess| guess.into_header(wanted)).transpose()
+        if wanted.is_empty() && header.has_gap() {
+            warn(format_args!(
+                "taking line {line} for the header, though it leaves a column unnamed; if it only groups the names below it, delete it"
+            ));
+        }
+        Ok(Some(header))
+    }
+
+    /// Whether an unnamed column stands between named ones, as merged cells leave it.
+    fn has_gap(&self) -> bool {
+        let from_first_name = self.written.iter().skip_while(|name| name.is_empty());
+        from_first_name
+            .skip_while(|name| !name.is_empty())
+            .any(|name| !name.is_empty())
     }
 }
 

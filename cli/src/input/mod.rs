@@ -22,8 +22,8 @@ pub(crate) use lines::MAX_ROW;
 use lines::{Lines, trim};
 pub(crate) use rows::{RawRow, Rows};
 pub(crate) use shuffle::Shuffler;
-pub(crate) use source::Pass;
 use source::Source;
+pub(crate) use source::{Pass, looks_like_url};
 
 /// How many rows of a pipe may lack a field before it counts as missing from all.
 const PIPE_SAMPLE: usize = 1000;

@@ -111,14 +111,22 @@ impl Pipe {
     }
 }
 
+/// Whether `text` has a scheme, or starts with more of a host's name than a bare word.
+pub(crate) fn looks_like_url(text: &str) -> bool {
+    let host = text.split('/').next().unwrap_or_default();
+    host == "localhost" || host.contains(['.', ':']) && !host.starts_with('.')
+}
+
 /// Tells a file from a URL without a scheme, so that a mistyped `urls.txt` is not taken for a host.
 fn is_path(argument: &Path) -> bool {
     let text = argument.to_string_lossy();
-    let host = text.split('/').next().unwrap_or_default();
-    let could_be_host = host == "localhost" || host.contains(['.', ':']) && !host.starts_with('.');
-    let is_list = !host.contains(':')
+    let has_port = text
+        .split('/')
+        .next()
+        .is_some_and(|host| host.contains(':'));
+    let is_list = !has_port
         && (super::format_of(argument).is_some()
             || text.ends_with(".txt")
             || text.ends_with(".json"));
-    !text.contains("://") && (argument.exists() || is_list || !could_be_host)
+    !text.contains("://") && (argument.exists() || is_list || !looks_like_url(&text))
 }

@@ -13,7 +13,7 @@ use super::overrides::{Overrides, request_field};
 use super::template::Variables;
 use crate::bulk::Packing;
 use crate::console::warn;
-use crate::input::{Input, RawRow};
+use crate::input::{Input, RawRow, looks_like_url};
 use crate::json::{Fields, is_null, text_of};
 use crate::options::{Assignment, InputFormat, Options};
 use crate::row::Echo;
@@ -252,7 +252,14 @@ impl Planner {
             let url = fields.get(&self.url_field).filter(|url| !is_null(url));
             let url = url.with_context(|| format!("the row has no {:?} field", self.url_field))?;
             ensure!(url.get().starts_with('"'), "the URL is not a string");
-            return Ok(text_of(url)?.into());
+            let url = text_of(url)?;
+            // A spreadsheet's "Total" or "n/a" must not be taken for a host, and sent secrets.
+            let is_word = || !url.is_empty() && !looks_like_url(url.trim_start_matches('/'));
+            if self.format == InputFormat::Csv && is_word() {
+                echo.url = Some(url.into());
+                bail!("this is not a URL; if it names a host, put https:// before it");
+            }
+            return Ok(url.into());
         };
         if template.has_variables() {
             echo.url = Some(template.render(fields, Variables::Placeholders)?);

@@ -47,6 +47,14 @@ pub(crate) fn dead() -> (Server, String) {
     (server, url)
 }
 
+pub(crate) fn utf16(text: &str) -> Vec<u8> {
+    "\u{feff}"
+        .encode_utf16()
+        .chain(text.encode_utf16())
+        .flat_map(u16::to_le_bytes)
+        .collect()
+}
+
 pub(crate) fn parse(jsonl: &str) -> Vec<Value> {
     jsonl
         .lines()

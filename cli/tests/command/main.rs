@@ -13,4 +13,5 @@ mod output;
 mod pace;
 mod restart;
 mod secrets;
+mod tables;
 mod templates;
