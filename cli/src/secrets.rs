@@ -35,21 +35,18 @@ impl Secrets {
         if self.forms.is_empty() {
             return text.into();
         }
-        let (mut hidden, mut rest) = (String::new(), text);
-        while let Some(next) = rest.chars().next() {
+        let (mut hidden, mut covered) = (String::new(), 0);
+        // A value can begin inside another, so every place is tried.
+        for (at, c) in text.char_indices() {
             let found = self.forms.iter().filter_map(|(name, value)| {
-                let length = spelled_length(rest.as_bytes(), value.trim().as_bytes())?;
-                (length > 0).then_some((length, name))
+                let length = spelled_length(&text.as_bytes()[at..], value.trim().as_bytes())?;
+                (length > 0).then_some((at + length, name))
             });
-            match found.max() {
-                Some((length, name)) => {
-                    hidden.extend(["{{env.", name, "}}"]);
-                    rest = &rest[rest.ceil_char_boundary(length)..];
-                }
-                None => {
-                    hidden.push(next);
-                    rest = &rest[next.len_utf8()..];
-                }
+            if let Some((end, name)) = found.max().filter(|&(end, _)| end > covered) {
+                hidden.extend(["{{env.", name, "}}"]);
+                covered = end;
+            } else if at >= covered {
+                hidden.push(c);
             }
         }
         hidden.into()

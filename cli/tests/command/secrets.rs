@@ -98,3 +98,15 @@ fn a_bad_url_is_recorded_without_its_password() {
     assert!(!run.exits(1).stdout.contains("s3cr3t"), "{}", run.stdout);
     assert_eq!(run.stdout.matches("a.test:99999").count(), 5);
 }
+
+#[test]
+fn a_secret_that_overlaps_another_is_hidden_too() {
+    let server = server();
+    let url = server.url("/us{{env.KEY}}");
+    let run = Folder::with("a.csv", "id\n1\n")
+        .script(&format!(
+            "NAME=uss reqflow a.csv -v --url '{url}' -A '{{{{env.NAME}}}}'"
+        ))
+        .finish();
+    assert_hidden(&run.exits(0).stderr);
+}
