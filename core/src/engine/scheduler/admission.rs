@@ -3,8 +3,9 @@
 use std::time::Instant;
 
 use super::crew::Flight;
-use super::gate::{GateId, Rule};
-use super::queue::{Path, Queue, QueueId, Rank};
+use super::gate::Rule;
+use super::ids::{GateId, QueueId};
+use super::queue::{Path, Queue, Rank};
 use super::{Scheduler, Timer};
 use crate::engine::job::Job;
 use crate::policy::{MISSES, Obstacle, Signal};

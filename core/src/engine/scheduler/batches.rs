@@ -7,8 +7,9 @@ use hashbrown::HashMap;
 use slab::Slab;
 
 use super::Scheduler;
-use super::gate::{GateId, Rule};
-use super::queue::{QueueId, Route};
+use super::gate::Rule;
+use super::ids::{BatchId, GateId, QueueId};
+use super::queue::Route;
 use crate::engine::job::{Job, JobId};
 use crate::engine::{BatchOptions, Mailbox};
 use crate::policy::Limiter;
@@ -17,14 +18,6 @@ use crate::values::{Error, Level, Limits, Priority};
 /// Even with every slot taken, a batch keeps two requests ready for each, up to this many. A worker
 /// then goes straight on to the next, though the consumer gets its turn only after all the workers.
 const MAX_SPARE: usize = 256;
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(in crate::engine) struct BatchId(usize);
-
-impl BatchId {
-    /// Requests that are sent on their own share one batch without limits.
-    pub(in crate::engine) const SINGLES: Self = Self(0);
-}
 
 struct Batch {
     mailbox: Arc<Mailbox>,

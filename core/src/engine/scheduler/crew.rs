@@ -5,8 +5,8 @@ use std::task::Waker;
 
 use futures_util::task::AtomicWaker;
 
-use super::queue::QueueId;
-use super::{BatchId, Effects};
+use super::Effects;
+use super::ids::{BatchId, QueueId};
 use crate::engine::job::{Job, JobId};
 use crate::policy::Ticket;
 

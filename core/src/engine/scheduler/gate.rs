@@ -6,14 +6,12 @@ use std::time::Instant;
 
 use slab::Slab;
 
+use super::ids::{GateId, QueueId};
 use super::line::Line;
-use super::queue::{QueueId, Rank};
+use super::queue::Rank;
 use crate::engine::job::{Job, JobId};
 use crate::policy::{Health, Limiter, Obstacle};
 use crate::values::{Bottleneck, Priority};
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) struct GateId(u32);
 
 /// One condition for sending, and the queues that wait for it to hold.
 pub(super) struct Gate {

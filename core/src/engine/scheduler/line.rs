@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::queue::{QueueId, Rank};
+use super::ids::QueueId;
+use super::queue::Rank;
 
 type Place = (Rank, QueueId);
 

@@ -15,6 +15,7 @@ mod batches;
 mod crew;
 mod gate;
 mod holdups;
+mod ids;
 mod line;
 mod peers;
 mod queue;
@@ -29,8 +30,8 @@ use futures_util::task::AtomicWaker;
 use hashbrown::HashMap;
 use smallvec::SmallVec;
 
-pub(super) use batches::BatchId;
 pub(super) use crew::{Assignment, WorkerId};
+pub(super) use ids::BatchId;
 
 use super::job::{Job, JobId};
 use super::{BatchOptions, LookAhead, Mailbox};
@@ -39,10 +40,11 @@ use crate::policy::{HealthRules, Limiter, Signal};
 use crate::values::{Error, Level, Limits, Scope, later};
 use batches::Batches;
 use crew::Crew;
-use gate::{GateId, Gates, Rule};
+use gate::{Gates, Rule};
 use holdups::Holdups;
+use ids::{GateId, QueueId};
 use peers::Peers;
-use queue::{QueueId, Queues};
+use queue::Queues;
 
 pub(super) struct Scheduler {
     now: Instant,

@@ -6,7 +6,8 @@ use std::time::Instant;
 
 use hashbrown::{Equivalent, HashMap, HashSet};
 
-use super::gate::{GateId, Gates, Rule};
+use super::gate::{Gates, Rule};
+use super::ids::GateId;
 use crate::policy::{Health, Limiter};
 use crate::values::{Error, Host, Level, Limits, Scope};
 

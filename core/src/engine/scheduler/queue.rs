@@ -7,13 +7,9 @@ use std::time::Instant;
 
 use slab::Slab;
 
-use super::batches::BatchId;
-use super::gate::GateId;
+use super::ids::{BatchId, GateId, QueueId};
 use crate::engine::job::{Job, JobId};
 use crate::values::{Bottleneck, Priority};
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct QueueId(u32);
 
 /// What the requests of one queue have in common.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]

@@ -2,9 +2,9 @@
 
 use std::time::Instant;
 
-use super::gate::GateId;
-use super::queue::{Path, QueueId, Route};
-use super::{BatchId, Scheduler, Timer};
+use super::ids::{BatchId, GateId, QueueId};
+use super::queue::{Path, Route};
+use super::{Scheduler, Timer};
 use crate::engine::job::{Job, JobId};
 use crate::values::{Error, ErrorKind};
 
