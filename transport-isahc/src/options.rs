@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use curl::easy::{Easy2, HttpVersion, List};
-use reqflow_core::http::header::{ACCEPT, CONTENT_LENGTH, EXPECT, TRANSFER_ENCODING};
+use reqflow_core::http::header::{ACCEPT, EXPECT};
 use reqflow_core::http::{self, HeaderMap, Method};
 use reqflow_core::{
     BoxError, Bytes, Error, ErrorKind, Proxy, TransportConfig, TransportError, redact,
@@ -122,9 +122,6 @@ fn set_request(easy: &mut Easy2<Transfer>, request: &http::Request<Bytes>) -> Re
 fn header_lines(headers: &HeaderMap) -> Result<List, BoxError> {
     let mut lines = List::new();
     for (name, value) in headers {
-        if name == CONTENT_LENGTH || name == TRANSFER_ENCODING {
-            continue;
-        }
         let value = str::from_utf8(value.as_bytes().trim_ascii())
             .map_err(|_| format!("libcurl cannot send the {name} header, which is not UTF-8"))?;
         let separator = if value.is_empty() { ";" } else { ": " };

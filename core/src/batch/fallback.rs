@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Batch, Outcomes};
+use super::{Batch, Outcomes, in_input_order};
 use crate::values::{Error, Outcome, Request};
 
 type Fallback<'a, T> = Box<dyn FnMut(Request, Error) -> T + Send + 'a>;
@@ -19,14 +19,9 @@ impl<'a, T: 'a> FallbackBatch<'a, T> {
         Self { batch, fallback }
     }
 
-    /// Every value, in input order.
+    /// Every value, in input order. Nothing else of an outcome is kept.
     pub async fn all(self) -> Vec<T> {
-        self.batch
-            .all()
-            .await
-            .into_iter()
-            .map(value_or(self.fallback))
-            .collect()
+        in_input_order(self.batch.stream(), value_or(self.fallback)).await
     }
 
     /// The values, as they finish.

@@ -189,7 +189,7 @@ impl<'a, T: 'a> Batch<'a, T> {
 
     /// Every outcome, in input order.
     pub async fn all(self) -> Vec<Outcome<T>> {
-        in_input_order(self.stream(), |_| {}).await
+        in_input_order(self.stream(), |outcome| outcome).await
     }
 
     /// Every value in input order, or the first failure to happen.
@@ -198,8 +198,9 @@ impl<'a, T: 'a> Batch<'a, T> {
     /// for the others. The error holds the outcomes of all that had been taken.
     pub async fn try_all(self) -> Result<Vec<T>, BatchError<T>> {
         let mut first = None;
-        let note_failure = |outcome: &Outcome<T>| {
+        let note_failure = |outcome: Outcome<T>| {
             first = first.or(outcome.result.is_err().then_some(outcome.index));
+            outcome
         };
         let mut outcomes = in_input_order(self.fail_fast().stream(), note_failure).await;
         match first.map(|index| outcomes.remove(index)) {
@@ -248,16 +249,16 @@ impl<'a, T: 'a> Batch<'a, T> {
     }
 }
 
-async fn in_input_order<T>(
+/// What `keep` makes of each outcome as it arrives, in input order.
+async fn in_input_order<T, U>(
     mut outcomes: Outcomes<'_, Outcome<T>>,
-    mut inspect: impl FnMut(&Outcome<T>),
-) -> Vec<Outcome<T>> {
+    mut keep: impl FnMut(Outcome<T>) -> U,
+) -> Vec<U> {
     let mut slots = Vec::new();
     while let Some(outcome) = outcomes.next().await {
-        inspect(&outcome);
         let index = outcome.index;
         slots.resize_with(slots.len().max(index + 1), || None);
-        slots[index] = Some(outcome);
+        slots[index] = Some(keep(outcome));
     }
     slots
         .into_iter()

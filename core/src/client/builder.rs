@@ -4,10 +4,11 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::{HeaderName, HeaderValue};
+use http::{HeaderMap, HeaderName, HeaderValue};
 
 use super::{Client, Owner};
 use crate::engine::{Engine, LookAhead, Settings};
+use crate::policy::merge_headers;
 use crate::seams::{Observer, Spawner, Transport, TransportConfig};
 use crate::values::{Error, Limits, Response, Retry, Scope, Verdict, parse_header};
 
@@ -121,7 +122,9 @@ impl ClientBuilder {
         value: impl TryInto<HeaderValue>,
     ) -> Self {
         match parse_header(name, value) {
-            Ok((name, value)) => drop(self.settings.headers.insert(name, value)),
+            Ok(header) => {
+                merge_headers(&mut self.settings.headers, &HeaderMap::from_iter([header]))
+            }
             Err(reason) => self.backend = self.backend.and(Err(Error::invalid(reason))),
         }
         self

@@ -65,7 +65,7 @@ impl Job {
     /// Roughly the bytes that it holds while it waits.
     pub(super) fn weight(&self) -> usize {
         let reply = self.last_error.as_ref().and_then(Error::response);
-        self.request.weight() + reply.map_or(0, |reply| reply.body.len())
+        self.request.weight() + reply.map_or(0, |reply| reply.body().len())
     }
 
     /// Whether the current hop may run twice. Fetching the page that a POST led to may.

@@ -131,6 +131,8 @@ impl Mailbox {
 }
 
 fn weight(outcome: &Outcome) -> usize {
-    let reply = outcome.response().map_or(0, |response| response.body.len());
+    let reply = outcome
+        .response()
+        .map_or(0, |response| response.body().len());
     OUTCOME_WEIGHT + outcome.request.weight() + reply
 }

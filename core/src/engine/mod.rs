@@ -27,7 +27,7 @@ pub(crate) use settings::{BatchOptions, LookAhead, Settings};
 use crate::observers::{Counters, Stats, Tracer};
 use crate::seams::{Observer, Spawner, Transport};
 use crate::values::{Error, Limits, Outcome, Request, Scope};
-use attempt::BodyBudget;
+use attempt::{BodyBudget, SharedSpares};
 use job::Job;
 use scheduler::{BatchId, Effects, Scheduler};
 use turns::wake_after_others;
@@ -40,6 +40,7 @@ pub(crate) struct Engine {
     scheduler: Mutex<Scheduler>,
     counters: Counters,
     bodies: BodyBudget,
+    spares: SharedSpares,
     started: Instant,
 }
 
@@ -59,6 +60,7 @@ impl Engine {
             scheduler: Mutex::new(scheduler),
             counters: Counters::default(),
             bodies: BodyBudget::default(),
+            spares: SharedSpares::default(),
             started,
         })
     }

@@ -32,7 +32,7 @@ pub(crate) struct LookAhead {
 
 impl Default for Settings {
     fn default() -> Self {
-        let headers = [
+        let defaults = [
             (
                 header::USER_AGENT,
                 concat!("reqflow/", env!("CARGO_PKG_VERSION")),
@@ -40,11 +40,11 @@ impl Default for Settings {
             (header::ACCEPT, "*/*"),
             (header::ACCEPT_ENCODING, "gzip, deflate, br, zstd"),
         ];
+        // Every request gets a copy, which then has room for `Host` and for a body's headers.
+        let mut headers = HeaderMap::with_capacity(defaults.len() + 3);
+        headers.extend(defaults.map(|(name, value)| (name, HeaderValue::from_static(value))));
         Self {
-            headers: headers
-                .map(|(name, value)| (name, HeaderValue::from_static(value)))
-                .into_iter()
-                .collect(),
+            headers,
             retry: Retry::default(),
             timeout: None,
             patience: Duration::from_secs(120),

@@ -6,10 +6,29 @@ use http::header::{self, HeaderMap, HeaderName, HeaderValue};
 use http::{Method, StatusCode};
 use percent_encoding::{CONTROLS, percent_encode};
 
-use crate::values::{Error, ErrorKind, Request, Url};
+use crate::values::{Error, ErrorKind, Request, Response, Url};
 
 pub(crate) fn is_redirect(status: StatusCode, headers: &HeaderMap) -> bool {
     matches!(status.as_u16(), 301..=303 | 307 | 308) && headers.contains_key(header::LOCATION)
+}
+
+/// Adds a caller's headers to `headers`, replacing those of the same name.
+pub(crate) fn merge_headers(headers: &mut HeaderMap, own: &HeaderMap) {
+    if own.contains_key(header::RANGE) {
+        // A range of a compressed body could not be decompressed.
+        let identity = HeaderValue::from_static("identity");
+        headers.insert(header::ACCEPT_ENCODING, identity);
+    }
+    // The transport frames the body. A length that disagreed would cut it or hang.
+    let frames = |name| name == header::CONTENT_LENGTH || name == header::TRANSFER_ENCODING;
+    let mut previous = None;
+    for (name, value) in own.iter().filter(|&(name, _)| !frames(name)) {
+        if previous.replace(name) == Some(name) {
+            headers.append(name, value.clone());
+        } else {
+            headers.insert(name, value.clone());
+        }
+    }
 }
 
 /// Where a request's next attempt goes: its own URL, or the end of its redirects so far.
@@ -59,52 +78,40 @@ impl Hop {
         }
     }
 
-    pub(crate) fn body(&self, request: &Request) -> Bytes {
+    pub(crate) fn body<'a>(&self, request: &'a Request) -> &'a Bytes {
+        static NONE: Bytes = Bytes::new();
         if self.turned_to_get() {
-            Bytes::new()
+            &NONE
         } else {
-            request.get_body().clone()
+            request.get_body()
         }
     }
 
     /// What the transport is given for this hop. `defaults` are the client's headers.
-    pub(crate) fn to_http(
-        &self,
-        request: &Request,
-        defaults: &HeaderMap,
-    ) -> Result<http::Request<Bytes>, Error> {
-        let own = request.get_headers();
-        // With room for `Host` and `Content-Length`, which the transport adds.
-        let mut headers = HeaderMap::new();
-        let _ = headers.try_reserve(defaults.len() + own.len() + 2);
-        for (name, value) in defaults {
-            headers.insert(name, value.clone());
-        }
-        if !own.is_empty() {
-            if own.contains_key(header::RANGE) {
-                // A range of a compressed body could not be decompressed.
-                headers.insert(
-                    header::ACCEPT_ENCODING,
-                    HeaderValue::from_static("identity"),
-                );
-            }
-            headers.extend(own.clone());
-            // The transport frames the body. A length that disagreed would cut it or hang.
-            headers.remove(header::CONTENT_LENGTH);
-            headers.remove(header::TRANSFER_ENCODING);
-        }
+    pub(crate) fn to_http(&self, request: &Request, defaults: &HeaderMap) -> http::Request<Bytes> {
+        let mut wire = http::Request::new(self.body(request).clone());
+        *wire.method_mut() = self.method(request).clone();
+        *wire.uri_mut() = self.url.uri().clone();
+        let headers = wire.headers_mut();
+        headers.clone_from(defaults);
+        merge_headers(headers, request.get_headers());
         if let Some(trail) = &self.trail {
             let kept = headers.iter().filter(|(name, _)| trail.keeps(name));
-            headers = kept
+            *headers = kept
                 .map(|(name, value)| (name.clone(), value.clone()))
                 .collect();
-            trail.add_cookies(&self.url, &mut headers);
+            trail.add_cookies(&self.url, headers);
         }
-        let mut wire = http::Request::new(self.body(request));
-        *wire.method_mut() = self.method(request).clone();
-        *wire.uri_mut() = self.url.to_uri().map_err(Error::invalid)?;
-        *wire.headers_mut() = headers;
-        Ok(wire)
+        wire
+    }
+
+    /// Parts this hop's `reply` from its body, which is yet to be read.
+    pub(crate) fn response<B>(&self, reply: http::Response<B>) -> (Response, B) {
+        let (head, body) = reply.into_parts();
+        (
+            Response::new(head, self.url.clone(), self.is_redirected()),
+            body,
+        )
     }
 
     /// Moves on to where a redirect points, as a browser would.

@@ -10,7 +10,7 @@ mod retry_after;
 use std::time::Instant;
 
 pub(crate) use health::{Health, HealthRules, MISSES, Signal, Ticket};
-pub(crate) use hop::{Hop, is_redirect};
+pub(crate) use hop::{Hop, is_redirect, merge_headers};
 pub(crate) use limiter::Limiter;
 pub(crate) use retry::{Setbacks, is_pushback, is_transient};
 pub(crate) use retry_after::retry_after;

@@ -11,9 +11,9 @@ pub(crate) fn is_transient(status: StatusCode) -> bool {
 }
 
 pub(crate) fn is_pushback(response: &Response) -> bool {
-    match response.status.as_u16() {
+    match response.status().as_u16() {
         429 => true,
-        503 => response.headers.contains_key(header::RETRY_AFTER),
+        503 => response.headers().contains_key(header::RETRY_AFTER),
         _ => false,
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use futures_util::future::BoxFuture;
 
 use super::{Body, Exchange};
 use crate::values::{BoxError, ErrorKind};
@@ -16,7 +17,7 @@ use crate::values::{BoxError, ErrorKind};
 /// - **Exactly one exchange.** No redirect, retry, decompression or cookie, and no second send,
 ///   whatever happens to the connection. The client does all that, alike for every transport.
 /// - The URI is absolute, and http or https. The transport adds `Host` unless it is set, and
-///   frames the body. It adds no other header.
+///   frames the body, for which the request has no header. It adds no other header.
 /// - A body that ends early is an error, never a short success.
 /// - Dropping the future, or the [`Body`], abandons the exchange. This is how timeouts work.
 /// - Progress goes to the [`Exchange`]. A transport that reports none is assumed to have sent.
@@ -36,14 +37,14 @@ pub trait Transport: Send + Sync + 'static {
     ) -> Result<http::Response<Body>, TransportError>;
 }
 
-#[async_trait]
 impl<T: Transport + ?Sized> Transport for Arc<T> {
-    async fn send(
-        &self,
+    // Not `async`, which would put the inner future's box in a second one.
+    fn send<'t: 'f, 'e: 'f, 'f>(
+        &'t self,
         request: http::Request<Bytes>,
-        exchange: &Exchange,
-    ) -> Result<http::Response<Body>, TransportError> {
-        (**self).send(request, exchange).await
+        exchange: &'e Exchange,
+    ) -> BoxFuture<'f, Result<http::Response<Body>, TransportError>> {
+        (**self).send(request, exchange)
     }
 }
 

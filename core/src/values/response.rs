@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use encoding_rs::Encoding;
+use http::response::Parts;
 use http::{HeaderMap, StatusCode, Version, header};
 use serde::de::DeserializeOwned;
 
@@ -13,49 +14,69 @@ use super::{Error, ErrorKind, Url, redact};
 
 /// A reply, with its whole body already decompressed.
 #[derive(Clone)]
-pub struct Response {
-    pub(crate) status: StatusCode,
-    pub(crate) version: Version,
-    pub(crate) headers: HeaderMap,
-    pub(crate) body: Bytes,
-    pub(crate) url: Url,
-    pub(crate) redirected: bool,
+pub struct Response(Box<Inner>);
+
+/// Boxed, since a reply is moved many times on its way to the caller.
+#[derive(Clone)]
+struct Inner {
+    status: StatusCode,
+    version: Version,
+    headers: HeaderMap,
+    body: Bytes,
+    url: Url,
+    redirected: bool,
 }
 
 impl Response {
+    /// A reply from `url` whose body is yet to be read.
+    pub(crate) fn new(head: Parts, url: Url, redirected: bool) -> Self {
+        Self(Box::new(Inner {
+            status: head.status,
+            version: head.version,
+            headers: head.headers,
+            body: Bytes::new(),
+            url,
+            redirected,
+        }))
+    }
+
+    pub(crate) fn body_mut(&mut self) -> &mut Bytes {
+        &mut self.0.body
+    }
+
     /// The status code.
     pub fn status(&self) -> StatusCode {
-        self.status
+        self.0.status
     }
 
     /// The HTTP version that the server spoke.
     pub fn version(&self) -> Version {
-        self.version
+        self.0.version
     }
 
     /// The headers as the server sent them, `Content-Encoding` and `Content-Length` included.
     pub fn headers(&self) -> &HeaderMap {
-        &self.headers
+        &self.0.headers
     }
 
     /// The URL that answered, after any redirects.
     pub fn url(&self) -> &str {
-        self.url.as_str()
+        self.0.url.as_str()
     }
 
     /// Whether a redirect led here.
     pub fn redirected(&self) -> bool {
-        self.redirected
+        self.0.redirected
     }
 
     /// The body. It is empty if it was discarded or went to a sink.
     pub fn body(&self) -> &Bytes {
-        &self.body
+        &self.0.body
     }
 
     /// Takes the body out.
     pub fn into_body(self) -> Bytes {
-        self.body
+        self.0.body
     }
 
     /// The body as text, by its byte-order mark, else its `charset`, else as UTF-8.
@@ -74,18 +95,15 @@ impl Response {
     }
 
     fn decode(&self) -> Result<Cow<'_, str>, Error> {
-        match self
-            .charset()
-            .unwrap_or(encoding_rs::UTF_8)
-            .decode(&self.body)
-        {
-            (text, _, false) => Ok(text),
-            (_, used, true) => Err(self.undecodable(format!("the body is not {}", used.name()))),
-        }
+        let stated = || (self.charset().unwrap_or(encoding_rs::UTF_8), 0);
+        let (encoding, bom) = Encoding::for_bom(self.body()).unwrap_or_else(stated);
+        encoding
+            .decode_without_bom_handling_and_without_replacement(&self.body()[bom..])
+            .ok_or_else(|| self.undecodable(format!("the body is not {}", encoding.name())))
     }
 
     fn charset(&self) -> Option<&'static Encoding> {
-        let content_type = self.headers.get(header::CONTENT_TYPE)?.to_str().ok()?;
+        let content_type = self.0.headers.get(header::CONTENT_TYPE)?.to_str().ok()?;
         let media_type: mime::Mime = content_type.parse().ok()?;
         Encoding::for_label(media_type.get_param(mime::CHARSET)?.as_str().as_bytes())
     }
@@ -100,10 +118,10 @@ impl Response {
 impl fmt::Debug for Response {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Response")
-            .field("status", &self.status)
+            .field("status", &self.0.status)
             .field("url", &redact(self.url()))
-            .field("headers", &self.headers.keys().collect::<Vec<_>>())
-            .field("body_len", &self.body.len())
+            .field("headers", &self.0.headers.keys().collect::<Vec<_>>())
+            .field("body_len", &self.0.body.len())
             .finish()
     }
 }

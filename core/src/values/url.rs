@@ -1,8 +1,10 @@
 //! URLs: read as a browser reads them, and shown without their secrets.
 
 use std::fmt;
+use std::sync::Arc;
 
 use bytestring::ByteString;
+use http::uri::{InvalidUri, Uri};
 use percent_encoding::percent_decode_str;
 
 /// The longest URL that `http::Uri` can hold.
@@ -10,8 +12,12 @@ const MAX_LEN: usize = u16::MAX as usize - 1;
 
 /// An http or https URL in the form that goes on the wire: no credentials and no fragment.
 #[derive(Clone)]
-pub(crate) struct Url {
+pub(crate) struct Url(Arc<Parts>);
+
+struct Parts {
     text: ByteString,
+    /// Slices of `text`, so that no attempt has to parse it again.
+    uri: Uri,
     host_end: u16,
     port: u16,
     secure: bool,
@@ -65,16 +71,19 @@ impl Url {
         if url.as_str().len() > MAX_LEN {
             return Err(too_long());
         }
-        let host_end = url[..url::Position::AfterHost].len() as u16;
-        let text = ByteString::from(String::from(url));
-        let url = Self {
+        let host_end = url[..url::Position::AfterHost].len();
+        Self::new(String::from(url).into(), host_end, port, secure)
+            .map_err(|error| format!("bad URL: {error}"))
+    }
+
+    fn new(text: ByteString, host_end: usize, port: u16, secure: bool) -> Result<Self, InvalidUri> {
+        Ok(Self(Arc::new(Parts {
+            uri: Uri::from_maybe_shared(text.as_bytes().clone())?,
             text,
-            host_end,
+            host_end: host_end as u16,
             port,
             secure,
-        };
-        url.to_uri()?;
-        Ok(url)
+        })))
     }
 
     /// Recognises the URLs that the full parser would leave unchanged, at a tenth of its cost.
@@ -95,41 +104,39 @@ impl Url {
             }
             None => (authority, default_port),
         };
-        (text.len() <= MAX_LEN && is_normal_host(host) && is_normal_path(path)).then(|| Self {
-            text: text.into(),
-            host_end: (text.len() - rest.len() + host.len()) as u16,
-            port,
-            secure,
-        })
+        if text.len() > MAX_LEN || !is_normal_host(host) || !is_normal_path(path) {
+            return None;
+        }
+        let host_end = text.len() - rest.len() + host.len();
+        Self::new(text.into(), host_end, port, secure).ok()
     }
 
     pub(crate) fn as_str(&self) -> &str {
-        &self.text
+        &self.0.text
     }
 
     pub(crate) fn host(&self) -> Host<'_> {
-        let start = if self.secure {
+        let start = if self.0.secure {
             "https://".len()
         } else {
             "http://".len()
         };
         Host {
-            name: &self.text[start..self.host_end.into()],
-            port: self.port,
+            name: &self.0.text[start..self.0.host_end.into()],
+            port: self.0.port,
         }
     }
 
     pub(crate) fn same_origin(&self, other: &Self) -> bool {
-        self.secure == other.secure && self.host() == other.host()
+        self.0.secure == other.0.secure && self.host() == other.host()
     }
 
-    pub(crate) fn to_uri(&self) -> Result<http::Uri, String> {
-        http::Uri::from_maybe_shared(self.text.as_bytes().clone())
-            .map_err(|error| format!("bad URL: {error}"))
+    pub(crate) fn uri(&self) -> &Uri {
+        &self.0.uri
     }
 
     pub(crate) fn to_parsed(&self) -> url::Url {
-        url::Url::parse(&self.text).expect("a normal URL parses again")
+        url::Url::parse(&self.0.text).expect("a normal URL parses again")
     }
 }
 
@@ -205,10 +212,13 @@ impl fmt::Display for Host<'_> {
 /// assert_eq!(shown, "https://api.example/v1?key=***&***");
 /// ```
 pub fn redact(url: &str) -> String {
-    let start = url
-        .find("://")
-        .filter(|&at| !url[..at].contains(['/', '?', '#', '@']));
-    let (scheme, mut rest) = url.split_at(start.map_or(0, |at| at + 3));
+    let scheme = url.find([':', '/', '?', '#', '@']);
+    let after_scheme = scheme.and_then(|at| url[at..].strip_prefix(':'));
+    let after_scheme = after_scheme.filter(|rest| rest.starts_with(['/', '\\']));
+    // Browsers take any number of slashes, of either kind, to lead to the host.
+    let is_lead = |c: char| matches!(c, '/' | '\\') || c.is_whitespace();
+    let mut rest = after_scheme.unwrap_or(url).trim_start_matches(is_lead);
+    let scheme = &url[..url.len() - rest.len()];
     while starts_with_credentials(rest)
         && let Some((_, after)) = rest.split_once('@')
     {

@@ -174,3 +174,44 @@ fn large_bodies_take_turns_within_their_budget_and_the_wait_is_not_a_timeout() {
     assert_eq!(successes(&outcomes), 40);
     assert_eq!(sim.elapsed(), secs(1 + 40 / 8), "8 of them fit in 512 MiB");
 }
+
+/// Answers `/N` with N pieces of 100 KB, every byte of which is N.
+struct Pieces;
+
+#[async_trait]
+impl Transport for Pieces {
+    async fn send(
+        &self,
+        request: http::Request<Bytes>,
+        exchange: &Exchange,
+    ) -> Result<http::Response<Body>, TransportError> {
+        let count: u8 = request.uri().path()[1..].parse().unwrap();
+        let pieces = (0..count).map(move |_| Ok(vec![count; 100_000].into()));
+        let reply = http::Response::builder().header("content-length", count as usize * 100_000);
+        let clock = exchange.spawner();
+        clock.sleep_until(clock.now() + ms(1)).await;
+        Ok(reply
+            .body(Body::streaming(futures_util::stream::iter(pieces)))
+            .unwrap())
+    }
+}
+
+#[test]
+fn large_bodies_stay_their_own_whether_earlier_ones_are_kept_or_dropped() {
+    let sim = Sim::new();
+    let client = Client::builder(Pieces, sim.clone()).build().unwrap();
+    let counts = [9, 4, 9, 8, 3, 12, 0, 5, 1, 5, 4_u8];
+    let is_whole = |body: &Bytes, count: u8| *body == vec![count; count as usize * 100_000];
+    let batch = client.batch(counts.map(|count| format!("{API}{count}")));
+    let mut outcomes = batch.concurrency(1).stream();
+
+    let mut kept = Vec::new();
+    while let Some(outcome) = sim.run(outcomes.next()) {
+        let (count, body) = (counts[outcome.index], outcome.result.unwrap().into_body());
+        assert!(is_whole(&body, count), "{count}");
+        kept.extend((count % 2 == 0).then_some((body, count)));
+    }
+
+    assert_eq!(kept.len(), 5);
+    assert!(kept.iter().all(|(body, count)| is_whole(body, *count)));
+}

@@ -68,6 +68,27 @@ fn queries_forms_and_json_keep_text_as_text() {
 }
 
 #[test]
+fn neither_a_request_nor_its_client_can_frame_the_body_or_compress_a_range() {
+    let headers = [
+        ("content-length", "99"),
+        ("transfer-encoding", "chunked"),
+        ("range", "bytes=0-9"),
+    ];
+    let (sim, mock) = (Sim::new(), serving([Reply::ok("")]));
+    let (mut builder, mut request) = (sim.builder(&mock), Request::get(API));
+    for (name, value) in headers {
+        (builder, request) = (builder.header(name, value), request.header(name, value));
+    }
+    sim.run(builder.build().unwrap().send(API)).unwrap();
+
+    for sent in [mock.sent().remove(0), sent(request)] {
+        let kept = headers.map(|(name, _)| sent.headers.contains_key(name));
+        assert_eq!(kept, [false, false, true]);
+        assert_eq!(sent.headers["accept-encoding"], "identity");
+    }
+}
+
+#[test]
 fn a_bad_request_fails_alone_and_says_why() {
     let cases = [
         (
@@ -145,6 +166,9 @@ fn a_url_that_is_not_well_formed_is_redacted_too() {
         ("api.test?to=a@b.test&key=s3cret", "api.test?to=***&key=***"),
         ("http://[::1]/@ann", "http://[::1]/@ann"),
         ("http://api.test:80/@ann", "http://api.test:80/@ann"),
+        ("https:/ann:s3cret@api.test/", "https:/api.test/"),
+        ("https:///ann:s3cret@api.test/", "https:///api.test/"),
+        ("//ann:s3cret@api.test/", "//api.test/"),
     ] {
         assert_eq!(redact(url), shown);
     }

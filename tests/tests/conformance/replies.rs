@@ -40,7 +40,7 @@ async fn a_status_that_is_no_success_comes_with_its_reply(case: Case) {
                 (ErrorKind::Status, hits),
                 "{error:?}"
             );
-            let reply = error.response().unwrap();
+            let reply = error.into_response().unwrap();
             assert_eq!(
                 (reply.status().as_u16(), &reply.body()[..]),
                 (status, &b"why"[..])

@@ -4,6 +4,7 @@ mod budget;
 mod decode;
 mod receive;
 mod review;
+mod spares;
 mod spool;
 mod watch;
 
@@ -11,13 +12,13 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::{Instant, SystemTime};
 
-use bytes::Bytes;
-use futures_util::FutureExt;
 use futures_util::task::AtomicWaker;
+use futures_util::{FutureExt, TryFutureExt};
 use http::{Method, StatusCode};
 
 pub(super) use budget::BodyBudget;
 pub(super) use review::Next;
+pub(super) use spares::SharedSpares;
 
 use super::Engine;
 use super::job::Job;
@@ -32,11 +33,8 @@ const MAX_RESENDS: u32 = 32;
 
 pub(super) enum Ending {
     Accepted(Response),
-    /// The job's hop has moved on from this one.
-    Redirected {
-        method: Method,
-        from: Url,
-    },
+    /// The job's hop has moved on from this method and URL.
+    Redirected(Box<(Method, Url)>),
     Failed(Failure),
 }
 
@@ -157,41 +155,34 @@ impl Runner {
     }
 
     async fn attempt(&mut self, job: &mut Job) -> Result<Ending, Failure> {
-        let (head, body) = self.send(job).await?.into_parts();
-        let mut response = Response {
-            status: head.status,
-            version: head.version,
-            headers: head.headers,
-            body: Bytes::new(),
-            url: job.hop.url().clone(),
-            redirected: job.hop.is_redirected(),
-        };
-        self.seen.status = Some(response.status);
-        self.seen.harmless = response.status.is_client_error() || is_pushback(&response);
+        let (mut response, body) = self.send(job).await?;
+        self.seen.status = Some(response.status());
+        self.seen.harmless = response.status().is_client_error() || is_pushback(&response);
 
-        if self.engine.settings.max_redirects > 0 && is_redirect(response.status, &response.headers)
+        if self.engine.settings.max_redirects > 0
+            && is_redirect(response.status(), response.headers())
         {
             return self.follow(job, response, body).await;
         }
         let mut spool = None;
         match job.request.destination() {
             Destination::Nowhere => self.skim(job, &response, body).await?,
-            Destination::Sink(sink) if response.status.is_success() => {
+            Destination::Sink(sink) if response.status().is_success() => {
                 let spool = spool.insert(Spool::new(sink.clone()));
                 Box::pin(self.pour(job, &response, body, spool)).await?;
             }
-            _ => response.body = self.collect(job, &response, body).await?,
+            _ => *response.body_mut() = self.collect(job, &response, body).await?,
         }
         let mut response = self.rule(job, response)?;
         if let Destination::Sink(sink) = job.request.destination() {
             let mut spool = spool.unwrap_or_else(|| Spool::new(sink.clone()));
-            spool.push(std::mem::take(&mut response.body));
+            spool.push(std::mem::take(response.body_mut()));
             Box::pin(spool.finish(&*self.engine.spawner)).await?;
         }
         Ok(Ending::Accepted(response))
     }
 
-    async fn send(&mut self, job: &Job) -> Result<http::Response<Body>, Failure> {
+    async fn send(&mut self, job: &Job) -> Result<(Response, Body), Failure> {
         let Self {
             engine,
             exchange,
@@ -206,15 +197,16 @@ impl Runner {
                 job.hop.left_origin(),
                 job.request.shared_data(),
             );
-            seen.harmless = true;
-            let request = job.hop.to_http(&job.request, &engine.settings.headers);
-            let request = request.map_err(|error| Failure::new(error, Remedy::Stop))?;
             seen.harmless = false;
-            seen.bytes_sent = request.body().len() as u64;
-
-            let sent = watch
-                .guard(job, engine.transport.send(request, exchange))
-                .await;
+            seen.bytes_sent = job.hop.body(&job.request).len() as u64;
+            let sending = engine
+                .transport
+                .send(
+                    job.hop.to_http(&job.request, &engine.settings.headers),
+                    exchange,
+                )
+                .map_ok(|reply| job.hop.response(reply));
+            let sent = watch.guard(job, sending).await;
             let awaited = || {
                 if exchange.may_have_sent() {
                     "no reply"
@@ -243,17 +235,15 @@ impl Runner {
         // The body is read only to keep the connection, so a fault in it does not matter.
         let _ = self.skim(job, &response, body).await;
         let method = job.hop.method(&job.request).clone();
+        let from = job.hop.url().clone();
         let max_redirects = self.engine.settings.max_redirects;
         match job.hop.follow(
             &job.request,
-            response.status,
-            &response.headers,
+            response.status(),
+            response.headers(),
             max_redirects,
         ) {
-            Ok(()) => Ok(Ending::Redirected {
-                method,
-                from: response.url,
-            }),
+            Ok(()) => Ok(Ending::Redirected(Box::new((method, from)))),
             Err(error) => Err(Failure::new(error.with_response(response), Remedy::None)),
         }
     }
@@ -268,7 +258,7 @@ impl Runner {
             .into_iter()
             .flatten()
             .find_map(|classify| classify(&response));
-        let status = response.status;
+        let status = response.status();
         let remedy = match verdict {
             Some(Verdict::Accept) => return Ok(response),
             Some(Verdict::Fail) => Remedy::Stop,
@@ -279,7 +269,7 @@ impl Runner {
             None if is_transient(status) => Remedy::Retry,
             None => Remedy::None,
         };
-        let asked = retry_after(&response.headers, SystemTime::now());
+        let asked = retry_after(response.headers(), SystemTime::now());
         let mut message = format!("the server answered {}", status.as_u16());
         message.extend(status.canonical_reason().map(|reason| format!(" {reason}")));
         message.extend(asked.map(|asked| format!(", and asks to wait {asked:?}")));

@@ -42,7 +42,7 @@ impl Runner {
         mut body: Body,
     ) -> Result<Bytes, Failure> {
         let cap = self.engine.settings.max_body;
-        if !is_encoded(&head.headers)
+        if !is_encoded(head.headers())
             && let Some(whole) = body.take_whole()
         {
             return self.count(&whole, cap).map(|()| whole);
@@ -61,19 +61,26 @@ impl Runner {
         let (mut body, expected) = open(job, head, body, cap)?;
         let engine = self.engine.clone();
         let mut claim = engine.bodies.claim();
-        let mut whole = Vec::new();
+        let (mut whole, mut spares) = (Vec::new(), None);
         while let Some(chunk) = self.next_chunk(job, &mut body, cap).await? {
             let needed = self.seen.bytes_received.max(expected);
             if !claim.covers(needed) {
                 let grown = self.watch.guard_untimed(job, claim.grow(needed)).await;
                 grown.map_err(|interrupt| interrupt.failure(AWAITED))?;
             }
-            if whole.is_empty() {
-                whole.reserve_exact(needed.min(MAX_PREALLOCATION) as usize);
+            if whole.capacity() == 0 {
+                let size = needed.min(MAX_PREALLOCATION) as usize;
+                spares = engine.spares.for_size(size, &*engine.spawner);
+                let spare = spares.as_ref().and_then(|spares| spares.take(size));
+                whole = spare.unwrap_or_else(|| Vec::with_capacity(size));
             }
             whole.extend_from_slice(&chunk);
         }
-        Ok(whole.into_boxed_slice().into())
+        whole.shrink_to_fit();
+        Ok(match spares {
+            Some(spares) => spares.lend(whole),
+            None => whole.into(),
+        })
     }
 
     pub(super) async fn pour(
@@ -124,8 +131,8 @@ impl Runner {
 
 /// The decompressed body, and its length if that is known or else 0.
 fn open(job: &Job, head: &Response, body: Body, cap: u64) -> Result<(Body, u64), Failure> {
-    if is_encoded(&head.headers) {
-        return Ok((decode(&head.headers, body)?, 0));
+    if is_encoded(head.headers()) {
+        return Ok((decode(head.headers(), body)?, 0));
     }
     let length = stated_length(job, head).unwrap_or(0);
     within(length, cap).map(|()| (body, length))
@@ -143,10 +150,10 @@ fn within(length: u64, cap: u64) -> Result<(), Failure> {
 }
 
 fn stated_length(job: &Job, head: &Response) -> Option<u64> {
-    if job.hop.method(&job.request) == Method::HEAD || matches!(head.status.as_u16(), 204 | 304) {
+    if job.hop.method(&job.request) == Method::HEAD || matches!(head.status().as_u16(), 204 | 304) {
         return Some(0);
     }
-    head.headers
+    head.headers()
         .get(header::CONTENT_LENGTH)?
         .to_str()
         .ok()?

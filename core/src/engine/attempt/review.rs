@@ -35,7 +35,7 @@ impl Runner {
         self.record(job, &ending, ticket.admitted, now);
         let failure = match ending {
             Ending::Accepted(response) => return (Next::Done(Ok(response)), Signal::Answered),
-            Ending::Redirected { .. } => return (Next::Again(Duration::ZERO), Signal::Answered),
+            Ending::Redirected(_) => return (Next::Again(Duration::ZERO), Signal::Answered),
             Ending::Failed(failure) => failure,
         };
         let signal = self.signal(&failure, job);
@@ -58,7 +58,7 @@ impl Runner {
             _ => None,
         };
         let (method, url) = match ending {
-            Ending::Redirected { method, from } => (method, from),
+            Ending::Redirected(from) => (&from.0, &from.1),
             _ => (job.hop.method(&job.request), job.hop.url()),
         };
         let attempt = Attempt {

@@ -1,0 +1,88 @@
+//! Using the memory of large bodies again, once their callers have dropped them.
+//!
+//! An allocator gives large blocks back to the system, and touching new pages costs more than
+//! receiving the bytes that fill them.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::FutureExt;
+use parking_lot::Mutex;
+
+use crate::seams::Spawner;
+
+/// The least that is worth keeping.
+const LARGE: usize = 256 << 10;
+/// The most that is kept.
+const MAX_KEPT: usize = 128 << 20;
+const LINGER: Duration = Duration::from_secs(1);
+
+/// Finds a client's [`Spares`], which are freed at the first moment after [`LINGER`] at which no
+/// large body is being read.
+#[derive(Default)]
+pub(in crate::engine) struct SharedSpares(Mutex<Weak<Spares>>);
+
+/// Empty buffers, oldest first.
+#[derive(Default)]
+pub(super) struct Spares(Mutex<VecDeque<Vec<u8>>>);
+
+/// A body whose buffer goes back to the spares, if they still exist by then.
+struct Lent {
+    buffer: Vec<u8>,
+    home: Weak<Spares>,
+}
+
+impl SharedSpares {
+    /// The spares, if a body of `size` bytes has a use for them.
+    pub(super) fn for_size(&self, size: usize, spawner: &dyn Spawner) -> Option<Arc<Spares>> {
+        if size < LARGE {
+            return None;
+        }
+        let mut shared = self.0.lock();
+        shared.upgrade().or_else(|| {
+            let spares = Arc::<Spares>::default();
+            *shared = Arc::downgrade(&spares);
+            let (held, pause) = (spares.clone(), spawner.sleep_until(spawner.now() + LINGER));
+            spawner.spawn(Box::pin(pause.map(|()| drop(held))));
+            Some(spares)
+        })
+    }
+}
+
+impl Spares {
+    pub(super) fn take(&self, size: usize) -> Option<Vec<u8>> {
+        let mut kept = self.0.lock();
+        let fitting = kept.iter().rposition(|spare| spare.capacity() >= size)?;
+        kept.remove(fitting)
+    }
+
+    pub(super) fn lend(self: &Arc<Self>, buffer: Vec<u8>) -> Bytes {
+        let home = Arc::downgrade(self);
+        Bytes::from_owner(Lent { buffer, home })
+    }
+
+    fn keep(&self, mut buffer: Vec<u8>) {
+        buffer.clear();
+        let mut kept = self.0.lock();
+        kept.push_back(buffer);
+        while kept.iter().map(Vec::capacity).sum::<usize>() > MAX_KEPT {
+            kept.pop_front();
+        }
+    }
+}
+
+impl AsRef<[u8]> for Lent {
+    fn as_ref(&self) -> &[u8] {
+        &self.buffer
+    }
+}
+
+impl Drop for Lent {
+    fn drop(&mut self) {
+        if let Some(home) = self.home.upgrade() {
+            home.keep(std::mem::take(&mut self.buffer));
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! Reading a request back, for its caller and for the engine.
+
+use std::any::Any;
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{HeaderMap, HeaderValue, Method};
+
+use super::{Destination, Details, Request};
+use crate::values::{Error, Host, Url};
+
+/// Reading it back.
+impl Request {
+    /// The method.
+    pub fn method(&self) -> &Method {
+        &self.0.method
+    }
+
+    /// The URL as it is sent, or as it was given if it could not be read.
+    pub fn url(&self) -> &str {
+        self.0
+            .target
+            .as_ref()
+            .map_or_else(|invalid| invalid.url.as_str(), Url::as_str)
+    }
+
+    /// Where it goes, unless it is invalid.
+    pub fn host(&self) -> Option<Host<'_>> {
+        self.0.target.as_ref().ok().map(Url::host)
+    }
+
+    /// The headers set on it, without the client's.
+    pub fn get_headers(&self) -> &HeaderMap {
+        &self.details().headers
+    }
+
+    /// The body.
+    pub fn get_body(&self) -> &Bytes {
+        &self.details().body
+    }
+
+    /// The [`tag`](Self::tag).
+    pub fn get_tag(&self) -> Option<&str> {
+        self.details().tag.as_deref()
+    }
+
+    /// The [`key`](Self::key).
+    pub fn get_key(&self) -> Option<&str> {
+        self.details().key.as_deref()
+    }
+
+    /// The [`cost`](Self::cost).
+    pub fn get_cost(&self) -> u32 {
+        self.details().cost.unwrap_or(1)
+    }
+
+    /// Its own [`timeout`](Self::timeout), if it has one.
+    pub fn get_timeout(&self) -> Option<Duration> {
+        self.details().timeout
+    }
+
+    /// The caller's [`data`](Self::data), if it is a `T`.
+    pub fn get_data<T: Any>(&self) -> Option<&T> {
+        self.0.data.as_deref()?.downcast_ref()
+    }
+
+    /// Whether it may be sent again after an attempt that may have run: its method is idempotent
+    /// or it has an `Idempotency-Key`, unless [the caller](Self::idempotent) said otherwise.
+    pub fn is_idempotent(&self) -> bool {
+        self.details().idempotent.unwrap_or_else(|| {
+            self.0.method.is_idempotent()
+                || self
+                    .get_headers()
+                    .get("idempotency-key")
+                    .is_some_and(|key| !key.is_empty())
+        })
+    }
+
+    /// The error that it would fail with unsent, if anything about it is invalid.
+    pub fn check(&self) -> Result<(), Error> {
+        self.target().map(drop)
+    }
+
+    pub(crate) fn target(&self) -> Result<&Url, Error> {
+        self.0
+            .target
+            .as_ref()
+            .map_err(|invalid| Error::invalid(&*invalid.reason))
+    }
+
+    pub(crate) fn details(&self) -> &Details {
+        static PLAIN: LazyLock<Details> = LazyLock::new(Details::default);
+        self.0.details.as_deref().unwrap_or_else(|| &PLAIN)
+    }
+
+    /// Roughly the bytes that it holds beyond its fixed size.
+    pub(crate) fn weight(&self) -> usize {
+        let details = self.0.details.as_deref().map_or(0, |details| {
+            details.baggage
+                + details.body.len()
+                + details
+                    .headers
+                    .values()
+                    .map(HeaderValue::len)
+                    .sum::<usize>()
+        });
+        self.url().len() + details
+    }
+
+    /// Adds to its [`weight`](Self::weight).
+    pub(crate) fn with_baggage(self, bytes: usize) -> Self {
+        self.with(|details| details.baggage = bytes)
+    }
+
+    pub(crate) fn destination(&self) -> &Destination {
+        &self.0.destination
+    }
+
+    pub(crate) fn shared_data(&self) -> Option<Arc<dyn Any + Send + Sync>> {
+        self.0.data.clone()
+    }
+}

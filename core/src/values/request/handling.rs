@@ -1,0 +1,83 @@
+//! Setting how a request is scheduled and retried, and how its reply is read.
+
+use std::any::Any;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Destination, Priority, Request};
+use crate::values::{Response, Retry, Sink, Verdict};
+
+/// How it is scheduled, retried and read.
+impl Request {
+    /// Limits each attempt, from admission to the last byte. With a sink, it limits silence.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        self.with(|details| details.timeout = Some(timeout))
+    }
+
+    /// Limits everything, waits and retries included, from when the client takes the request.
+    pub fn deadline(self, within: Duration) -> Self {
+        self.with(|details| details.deadline = Some(within))
+    }
+
+    /// Waits this long, holding no slot, before the first attempt.
+    pub fn delay(self, wait: Duration) -> Self {
+        self.with(|details| details.delay = Some(wait))
+    }
+
+    /// Counts the request against [`Scope::key`](crate::Scope::key) too. Pushback and outages
+    /// then hold back that key instead of the host.
+    pub fn key(self, key: impl Into<Arc<str>>) -> Self {
+        self.with(|details| details.key = Some(key.into()))
+    }
+
+    /// What each attempt takes from [weighted](crate::Rate::weighted) rates. The default is 1.
+    pub fn cost(self, cost: u32) -> Self {
+        self.with(|details| details.cost = Some(cost))
+    }
+
+    /// Sets its place among the waiting requests.
+    pub fn priority(self, priority: Priority) -> Self {
+        self.with(|details| details.priority = priority)
+    }
+
+    /// Says whether running twice is harmless, overruling the method and `Idempotency-Key`.
+    pub fn idempotent(self, idempotent: bool) -> Self {
+        self.with(|details| details.idempotent = Some(idempotent))
+    }
+
+    /// Replaces the client's retry policy.
+    pub fn retry(self, retry: Retry) -> Self {
+        self.with(|details| details.retry = Some(retry))
+    }
+
+    /// Rules on the final reply. `None` leaves it to the client's classifier, then the status.
+    pub fn classify(
+        self,
+        classifier: impl Fn(&Response) -> Option<Verdict> + Send + Sync + 'static,
+    ) -> Self {
+        self.with(|details| details.classifier = Some(Arc::new(classifier)))
+    }
+
+    /// Keeps only the status and headers. A large body is not downloaded.
+    pub fn discard_body(mut self) -> Self {
+        self.0.destination = Destination::Nowhere;
+        self
+    }
+
+    /// Streams the body of a successful reply to `sink` instead of memory.
+    pub fn sink(mut self, sink: impl Sink) -> Self {
+        self.0.destination = Destination::Sink(Arc::new(sink));
+        self
+    }
+
+    /// Labels the request in logs and traces.
+    pub fn tag(self, tag: impl Into<Arc<str>>) -> Self {
+        self.with(|details| details.tag = Some(tag.into()))
+    }
+
+    /// Attaches a value of the caller's own, which comes back with the outcome.
+    pub fn data(mut self, data: impl Any + Send + Sync) -> Self {
+        self.0.data = Some(Arc::new(data));
+        self
+    }
+}
