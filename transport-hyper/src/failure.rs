@@ -13,6 +13,11 @@ pub(crate) fn stale() -> TransportError {
     TransportError::undelivered("the server closed the connection before the request was sent")
 }
 
+pub(crate) fn head_too_large() -> TransportError {
+    let message = "the reply's head is over the limit of 400 KiB or 5,000 headers";
+    TransportError::new(ErrorKind::Protocol, message)
+}
+
 pub(crate) fn http1(error: hyper::Error) -> TransportError {
     let cause = causes(&error).find_map(|cause| cause.downcast_ref::<io::Error>());
     match cause {
@@ -22,7 +27,7 @@ pub(crate) fn http1(error: hyper::Error) -> TransportError {
     }
 }
 
-pub(crate) fn http2(error: &h2::Error) -> TransportError {
+fn http2(error: &h2::Error) -> TransportError {
     match (error.get_io(), error.reason()) {
         // h2 keeps only the kind and text of an I/O error, and this kind comes from TLS.
         (Some(cause), _) if cause.kind() == io::ErrorKind::InvalidData => {
@@ -35,6 +40,15 @@ pub(crate) fn http2(error: &h2::Error) -> TransportError {
         ),
         _ => protocol(error),
     }
+}
+
+pub(crate) fn http2_head(error: &h2::Error) -> TransportError {
+    // h2 does not tell a head that is too large from one that is malformed.
+    if error.is_library() {
+        let message = format!("the reply's head is over 400 KiB, or is not valid HTTP: {error}");
+        return TransportError::new(ErrorKind::Protocol, message);
+    }
+    http2(error)
 }
 
 pub(crate) fn http2_body(error: &h2::Error) -> TransportError {

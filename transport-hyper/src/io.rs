@@ -1,112 +1,24 @@
-//! Sockets, in the shapes that the pool, hyper and h2 need.
+//! A stream in the shapes that hyper and h2 need.
 
 use std::cell::RefCell;
 use std::io::{self, IoSlice};
 use std::pin::Pin;
-use std::sync::Arc;
-use std::task::{Context, Poll, Waker, ready};
+use std::task::{Context, Poll, ready};
 
 use futures_util::io::{AsyncRead, AsyncWrite};
-use parking_lot::Mutex;
 use reqflow_core::Socket;
-
-/// A TCP stream that can still be examined and closed once TLS and HTTP own it.
-#[derive(Clone)]
-pub(crate) struct Tcp(Arc<Mutex<Shared>>);
-
-struct Shared {
-    socket: Option<Box<dyn Socket>>,
-    heard: bool,
-}
-
-impl Tcp {
-    pub(crate) fn new(socket: Box<dyn Socket>) -> Self {
-        Self(Arc::new(Mutex::new(Shared {
-            socket: Some(socket),
-            heard: false,
-        })))
-    }
-
-    /// Whether the system holds neither bytes nor a close for this stream.
-    ///
-    /// This takes the place of the reader's waker, so the reader must be polled afterwards.
-    pub(crate) fn is_quiet(&self) -> bool {
-        let mut cx = Context::from_waker(Waker::noop());
-        let mut shared = self.0.lock();
-        shared
-            .poll(|socket| socket.poll_read(&mut cx, &mut []))
-            .is_pending()
-    }
-
-    /// Whether anything was read since the last call.
-    pub(crate) fn take_heard(&self) -> bool {
-        std::mem::take(&mut self.0.lock().heard)
-    }
-
-    pub(crate) fn close(&self) {
-        self.0.lock().socket = None;
-    }
-}
-
-impl Shared {
-    fn poll<T>(
-        &mut self,
-        operation: impl FnOnce(Pin<&mut dyn Socket>) -> Poll<io::Result<T>>,
-    ) -> Poll<io::Result<T>> {
-        let socket = self.socket.as_deref_mut();
-        operation(Pin::new(socket.ok_or(io::ErrorKind::NotConnected)?))
-    }
-}
-
-impl AsyncRead for Tcp {
-    fn poll_read(
-        self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        buffer: &mut [u8],
-    ) -> Poll<io::Result<usize>> {
-        let mut shared = self.0.lock();
-        let read = shared.poll(|socket| socket.poll_read(cx, buffer));
-        shared.heard |= read.is_ready();
-        read
-    }
-}
-
-impl AsyncWrite for Tcp {
-    fn poll_write(
-        self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        bytes: &[u8],
-    ) -> Poll<io::Result<usize>> {
-        self.poll_write_vectored(cx, &[IoSlice::new(bytes)])
-    }
-
-    fn poll_write_vectored(
-        self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        slices: &[IoSlice<'_>],
-    ) -> Poll<io::Result<usize>> {
-        self.0.lock().poll(|socket| match slices {
-            // A plain write takes a shorter way through the kernel.
-            [only] => socket.poll_write(cx, only),
-            _ => socket.poll_write_vectored(cx, slices),
-        })
-    }
-
-    fn poll_flush(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        self.0.lock().poll(|socket| socket.poll_flush(cx))
-    }
-
-    fn poll_close(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        self.0.lock().poll(|socket| socket.poll_close(cx))
-    }
-}
 
 /// A stream, plain or encrypted, behind the I/O traits of hyper and h2.
 pub(crate) struct Io {
     stream: Box<dyn Socket>,
     /// Both libraries flush at every poll, and most polls write nothing.
     unflushed: bool,
+    /// Reads since the last one that had to wait.
+    streak: u32,
 }
+
+/// Both libraries read for as long as they get something, which must not starve a timeout.
+const READS_PER_TURN: u32 = 64;
 
 const READ_SIZE: usize = 128 * 1024;
 
@@ -120,6 +32,7 @@ impl Io {
         Self {
             stream,
             unflushed: false,
+            streak: 0,
         }
     }
 
@@ -133,6 +46,11 @@ impl Io {
         room: usize,
         put: impl FnOnce(&[u8]),
     ) -> Poll<io::Result<()>> {
+        let streak = std::mem::take(&mut self.streak);
+        if streak == READS_PER_TURN {
+            cx.waker().wake_by_ref();
+            return Poll::Pending;
+        }
         SCRATCH.with_borrow_mut(|scratch| {
             let scratch = &mut scratch[..room.min(READ_SIZE)];
             match ready!(Pin::new(&mut self.stream).poll_read(cx, scratch)) {
@@ -141,6 +59,7 @@ impl Io {
                 Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {}
                 Err(error) => return Poll::Ready(Err(error)),
             }
+            self.streak = streak + 1;
             Poll::Ready(Ok(()))
         })
     }

@@ -5,14 +5,15 @@
 //! none of them. An HTTP/1 connection runs inside the task of the request that holds it. An
 //! HTTP/2 connection is shared, so it has a task of its own.
 
+mod burst;
 mod connect;
+mod connection;
+mod exchange;
 mod failure;
-mod http1;
-mod http2;
 mod io;
-mod message;
 mod origin;
 mod pool;
+mod tcp;
 mod transport;
 
 pub use connect::{Resolver, SystemResolver};

@@ -4,15 +4,17 @@ use std::fmt;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use futures_lite::future::yield_now;
 use http::{Request, Response, Uri};
 use reqflow_core::{
     Body, Dialer, Error, Exchange, Spawner, Transport, TransportConfig, TransportError, async_trait,
 };
 
-use crate::connect::{Connection, Connector, Resolver, SystemResolver};
+use crate::burst::Burst;
+use crate::connect::{ConnectError, Connection, Connector, Resolver, SystemResolver};
+use crate::exchange::{frame, http1, http2};
 use crate::origin::Address;
-use crate::pool::{Checkout, Dial, Lease, Pool};
-use crate::{http1, http2, message};
+use crate::pool::{Checkout, Dial, Lease, Miss, Pool};
 
 /// A [`Transport`] that speaks HTTP/1.1, and HTTP/2 with the https servers that offer it.
 ///
@@ -21,6 +23,7 @@ use crate::{http1, http2, message};
 pub struct HyperTransport {
     pool: Arc<Pool>,
     connector: Connector,
+    burst: Burst,
     spawner: Arc<dyn Spawner>,
 }
 
@@ -42,6 +45,7 @@ impl HyperTransport {
         Ok(Self {
             pool: Pool::new(runtime.clone(), config)?,
             connector: Connector::new(runtime.clone(), runtime.clone(), resolver, config)?,
+            burst: Burst::default(),
             spawner: runtime,
         })
     }
@@ -54,14 +58,22 @@ impl HyperTransport {
     ) -> Result<Lease, TransportError> {
         let connection = match self.connector.connect(uri, &self.pool).await {
             Ok(connection) => connection,
-            Err(error) => return Err(dial.failed(error)),
+            Err(error) => {
+                let (miss, error) = match error {
+                    ConnectError::Failed(error) => (Miss::Failed, error),
+                    ConnectError::TimedOut(error) => (Miss::TimedOut, error),
+                };
+                dial.missed(miss);
+                return Err(error);
+            }
         };
         exchange.connected();
         Ok(match connection {
             Connection::Http1(connection) => Lease::Http1(dial.opened_http1(connection)),
             Connection::Http2(connection, driver) => {
                 let (stream, reporter) = dial.opened_http2(connection);
-                self.spawner.spawn(Box::pin(driver.run(reporter)));
+                let running = driver.run(move |capacity| reporter.report(capacity));
+                self.spawner.spawn(Box::pin(running));
                 Lease::Http2(stream)
             }
         })
@@ -76,33 +88,29 @@ impl Transport for HyperTransport {
         exchange: &Exchange,
     ) -> Result<Response<Body>, TransportError> {
         exchange.connecting();
-        message::frame(&mut request);
+        frame(&mut request);
         let address = Address::of(request.uri())?;
-        // The pool's check that a connection is open must come last, if a mistake cannot be retried.
+        // If a mistake cannot be retried, the write must follow the pool's check that a connection
+        // is open at once. Such a request waits for the burst before that, not after.
         if !exchange.is_idempotent() {
-            join_burst().await;
+            yield_now().await;
         }
         let lease = match self.pool.checkout(address, exchange).await? {
             Checkout::Open(lease) => lease,
             // Boxed, so that the many requests that reuse a connection have a small future.
             Checkout::Dial(dial) => Box::pin(self.open(dial, request.uri(), exchange)).await?,
         };
-        if exchange.is_idempotent() && matches!(lease, Lease::Http1(_)) {
-            join_burst().await;
-        }
         exchange.writing();
         match lease {
-            Lease::Http1(connection) => http1::send(connection, request).await,
+            Lease::Http1(mut lease) => {
+                if exchange.is_idempotent() {
+                    self.burst.add(lease.connection().cork(), &*self.spawner);
+                }
+                http1::send(lease, &mut request).await
+            }
             Lease::Http2(stream) => http2::send(stream, request)?.await,
         }
     }
-}
-
-/// Lets the replies that are ready be read first, so that the requests that follow leave together.
-///
-/// A write that finds a nearby server asleep pays for waking it, and in a burst only the first does.
-async fn join_burst() {
-    futures_lite::future::yield_now().await;
 }
 
 impl Drop for HyperTransport {

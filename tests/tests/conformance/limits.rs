@@ -49,6 +49,7 @@ async fn a_head_that_never_ends_is_refused(case: Case) {
         (HEAD, "x: v\r\n"),
         (HEAD, "one long line"),
         (TRAILERS, "x: v\r\n"),
+        ("", "HTTP/1.1 103 Early Hints\r\nx: v\r\n\r\n"),
     ] {
         let chunks = iter::once(start.to_owned()).chain(iter::repeat(again.repeat(1000)));
         let server = Server::start(move |_| Reply::raw("").chunks(chunks.clone()));

@@ -16,11 +16,11 @@ use reqflow_core::{Dialer, Error, ErrorKind, Socket, Spawner, TransportConfig, T
 
 pub use dns::{Resolver, SystemResolver};
 
-use crate::http1::{Http1, Peer};
-use crate::http2::{Driver, Http2};
-use crate::io::{Io, Tcp};
+use crate::connection::{Driver, Http1, Http2, Peer};
+use crate::io::Io;
 use crate::origin::{Address, Origin};
 use crate::pool::Pool;
+use crate::tcp::Tcp;
 use dns::Dns;
 use proxy::{Proxies, Proxy};
 use race::Race;

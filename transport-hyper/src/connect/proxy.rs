@@ -12,7 +12,7 @@ use hyper_util::client::proxy::matcher::Matcher;
 use reqflow_core::{Error, ErrorKind, Proxy as Setting, Socket, TransportError};
 use url::Url;
 
-use crate::http1;
+use crate::connection::lenient;
 use crate::io::Io;
 use crate::origin::{Address, Origin};
 
@@ -139,7 +139,7 @@ impl Proxy {
         }
         let request = request.body(Empty::<Bytes>::new());
         let request = request.map_err(|error| failed(&error).permanent())?;
-        let handshake = http1::lenient().handshake(Io::new(stream)).await;
+        let handshake = lenient().handshake(Io::new(stream)).await;
         let (mut sender, connection) = handshake.map_err(|error| failed(&error))?;
         let accepted = async {
             let reply = sender.send_request(request).await;

@@ -3,14 +3,8 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::task::Waker;
 
-use super::idle::Slot;
-use super::link::{Link, LinkId};
-
-/// Names a [`Host`] for as long as it has a socket or a waiter.
-pub(super) type HostId = usize;
-
-/// A waiting request's place in line. Never used twice.
-pub(super) type Ticket = u64;
+use super::ids::{LinkId, Slot, Ticket};
+use super::link::Link;
 
 /// What the origin's newest connection turned out to speak.
 #[derive(Clone, Copy, PartialEq, Eq)]

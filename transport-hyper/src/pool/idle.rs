@@ -4,9 +4,8 @@ use std::time::{Duration, Instant};
 
 use lru_slab::LruSlab;
 
-use super::host::HostId;
-use super::link::LinkId;
-use crate::http1::Http1;
+use super::ids::{HostId, LinkId, Slot};
+use crate::connection::Http1;
 
 /// Servers and firewalls drop idle connections, the latter without a word.
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -19,9 +18,6 @@ const MAX_WEIGHT: usize = 16_384;
 
 /// How many plain connections an encrypted one counts for, since TLS cannot shrink.
 const TLS_WEIGHT: usize = 8;
-
-/// Names an idle connection until it is removed.
-pub(super) type Slot = u32;
 
 pub(super) struct Idle {
     pub(super) host: HostId,

@@ -2,15 +2,11 @@
 
 use std::sync::{Arc, Weak};
 
-use reqflow_core::TransportError;
-
 use super::Pool;
-use super::host::HostId;
-use super::link::{Ending, LinkId};
+use super::ids::{HostId, LinkId};
+use super::link::Ending;
 use super::state::{Miss, State};
-use crate::connect::ConnectError;
-use crate::http1::Http1;
-use crate::http2::Http2;
+use crate::connection::{Capacity, Http1, Http2};
 
 /// The use of an open connection for one exchange.
 pub(crate) enum Lease {
@@ -125,13 +121,8 @@ impl Dial {
         (lease, Reporter { pool, link })
     }
 
-    pub(crate) fn failed(mut self, error: ConnectError) -> TransportError {
-        let (miss, error) = match error {
-            ConnectError::Failed(error) => (Miss::Failed, error),
-            ConnectError::TimedOut(error) => (Miss::TimedOut, error),
-        };
+    pub(crate) fn missed(mut self, miss: Miss) {
         self.miss = Some(miss);
-        error
     }
 }
 
@@ -159,24 +150,15 @@ pub(crate) struct Reporter {
 }
 
 impl Reporter {
-    /// The server has sent something, and allows this many streams at once.
-    pub(crate) fn heard(&self, streams: usize) {
-        self.report(Some(streams));
-    }
-
-    pub(crate) fn going_away(&self) {
-        self.report(None);
-    }
-
-    fn report(&self, streams: Option<usize>) {
+    pub(crate) fn report(&self, capacity: Capacity) {
         if let Some(pool) = self.pool.upgrade() {
-            pool.update(|state| state.report(self.link, streams));
+            pool.update(|state| state.report(self.link, capacity));
         }
     }
 }
 
 impl Drop for Reporter {
     fn drop(&mut self) {
-        self.going_away();
+        self.report(Capacity::NoMore);
     }
 }

@@ -2,11 +2,8 @@
 
 use std::sync::Arc;
 
-use super::idle::Slot;
-use crate::http2::Http2;
-
-/// Names a [`Link`]. Never used twice.
-pub(super) type LinkId = u64;
+use super::ids::{LinkId, Slot};
+use crate::connection::Http2;
 
 /// How a stream ended, and so what it says of its connection.
 #[derive(Clone, Copy)]

@@ -2,6 +2,7 @@
 
 mod host;
 mod idle;
+mod ids;
 mod lease;
 mod link;
 mod state;
@@ -15,12 +16,13 @@ use futures_util::future::{AbortHandle, abortable};
 use parking_lot::Mutex;
 use reqflow_core::{Error, ErrorKind, Exchange, Spawner, TransportConfig, TransportError};
 
-pub(crate) use lease::{Dial, Http1Lease, Lease, Reporter, Spare, StreamLease};
+pub(crate) use lease::{Dial, Http1Lease, Lease, Spare, StreamLease};
 pub(crate) use link::Ending;
+pub(crate) use state::Miss;
 
-use crate::io::Tcp;
 use crate::origin::Address;
-use host::{HostId, Ticket};
+use crate::tcp::Tcp;
+use ids::{HostId, Ticket};
 use state::{Chore, Grant, State};
 
 /// A connection that fell idle this recently has only just been read.

@@ -8,11 +8,11 @@ use std::time::Instant;
 use hashbrown::HashMap;
 use slab::Slab;
 
-use super::host::{Host, HostId, Protocol, Ticket};
-use super::idle::{Idle, IdleList, Kept, Slot};
-use super::link::{Ending, Link, LinkId};
-use crate::http1::Http1;
-use crate::http2::Http2;
+use super::host::{Host, Protocol};
+use super::idle::{Idle, IdleList, Kept};
+use super::ids::{HostId, LinkId, Slot, Ticket};
+use super::link::{Ending, Link};
+use crate::connection::{Capacity, Http1, Http2};
 use crate::origin::Address;
 
 /// What a request is given. A reused connection comes with the time it fell idle.
@@ -26,7 +26,7 @@ pub(super) enum Grant {
 
 /// How a dial ended without a connection.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Miss {
+pub(crate) enum Miss {
     Abandoned,
     Failed,
     TimedOut,
@@ -164,18 +164,17 @@ impl State {
         self.review_link(id, at);
     }
 
-    /// Records a connection's stream limit, or with `None` that it takes no more.
-    pub(super) fn report(&mut self, (id, link): (HostId, LinkId), streams: Option<usize>) {
+    pub(super) fn report(&mut self, (id, link): (HostId, LinkId), capacity: Capacity) {
         let Some(at) = self.hosts.get(id).and_then(|host| host.position_of(link)) else {
             return;
         };
         let host = &mut self.hosts[id];
-        match streams {
-            Some(streams) => {
+        match capacity {
+            Capacity::Streams(streams) => {
                 host.protocol = Protocol::Http2 { streams };
                 host.links[at].heard(streams);
             }
-            None => host.links[at].retire(),
+            Capacity::NoMore => host.links[at].retire(),
         }
         self.review_link(id, at);
     }

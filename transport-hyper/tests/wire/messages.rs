@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::FutureExt;
 use http::Request;
 use reqflow_core::{ErrorKind, Exchange, Transport};
 use reqflow_tests::{Certificate, Gate, Reply, Server};
@@ -40,6 +41,38 @@ async fn large_bodies_arrive_intact_both_ways() {
 
         assert!(*reply.body() == large);
     }
+}
+
+#[tokio::test]
+async fn requests_arrive_whole_through_a_socket_that_is_often_full() {
+    let tls = Server::builder().tls(Certificate::Good);
+    for kind in [Server::builder(), tls, http2_server()] {
+        let server = kind.start(|request| Reply::ok(request.body.clone()));
+        let rig = Rig::new(&config());
+        rig.runtime.limit_writes(50);
+        for (method, length) in [("PUT", 0), ("PUT", 3000), ("PUT", 9000), ("POST", 100)] {
+            let body: Bytes = (0..length).map(|at| (at % 251) as u8).collect();
+            let request = Request::builder().method(method).uri(server.url("/"));
+
+            let reply = rig.send(request.body(body.clone()).unwrap()).await.unwrap();
+
+            assert_eq!(*reply.body(), body);
+        }
+        assert_eq!(rig.runtime.dialled(), 1);
+    }
+}
+
+#[tokio::test]
+async fn a_request_that_is_dropped_before_it_leaves_is_not_sent_and_holds_no_socket() {
+    let server = Server::start(|_| Reply::ok("hi"));
+    let rig = Rig::new(&config());
+    rig.get(server.url("/first")).await.unwrap();
+
+    assert!(rig.get(server.url("/dropped")).now_or_never().is_none());
+
+    assert_eq!(rig.runtime.open(), 0);
+    rig.get(server.url("/last")).await.unwrap();
+    assert_eq!(server.hits("/dropped"), 0);
 }
 
 #[tokio::test]

@@ -113,6 +113,7 @@ struct Sockets {
     peak: AtomicUsize,
     dialled: AtomicUsize,
     file_limit: OnceLock<usize>,
+    write_limit: OnceLock<usize>,
 }
 
 impl Runtime {
@@ -131,6 +132,11 @@ impl Runtime {
     /// Makes dials fail as they do in a process that may open only this many more files.
     pub(crate) fn limit_files(&self, files: usize) {
         self.sockets.file_limit.set(files).unwrap();
+    }
+
+    /// Makes every socket full at every other write, and take only this many bytes at the rest.
+    pub(crate) fn limit_writes(&self, bytes: usize) {
+        self.sockets.write_limit.set(bytes).unwrap();
     }
 
     /// The sockets that are open or connecting.
@@ -183,7 +189,8 @@ impl Dialer for Runtime {
             let socket = tokio.dial(address).await?;
             Ok(Box::new(Counted {
                 socket,
-                _count: count,
+                count,
+                is_full: false,
             }) as Box<dyn Socket>)
         })
     }
@@ -208,7 +215,8 @@ impl Drop for Count {
 
 struct Counted {
     socket: Box<dyn Socket>,
-    _count: Count,
+    count: Count,
+    is_full: bool,
 }
 
 type Polled<T> = Poll<io::Result<T>>;
@@ -221,7 +229,14 @@ impl AsyncRead for Counted {
 
 impl AsyncWrite for Counted {
     fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context, bytes: &[u8]) -> Polled<usize> {
-        Pin::new(&mut self.socket).poll_write(cx, bytes)
+        let limit = self.count.0.write_limit.get().copied();
+        self.is_full = limit.is_some() && !self.is_full;
+        if self.is_full {
+            cx.waker().wake_by_ref();
+            return Poll::Pending;
+        }
+        let taken = bytes.len().min(limit.unwrap_or(usize::MAX));
+        Pin::new(&mut self.socket).poll_write(cx, &bytes[..taken])
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context) -> Polled<()> {

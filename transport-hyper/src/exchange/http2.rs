@@ -1,7 +1,5 @@
 //! An exchange over HTTP/2.
 
-mod connection;
-
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
@@ -15,10 +13,9 @@ use http::uri::Authority;
 use http::{HeaderName, Request, Response, Uri, Version};
 use reqflow_core::{Body, ErrorKind, TransportError};
 
-pub(crate) use connection::{Driver, Http2};
-
+use super::message;
+use crate::failure;
 use crate::pool::{Ending, StreamLease};
-use crate::{failure, message};
 
 /// Queues the request, and returns the future of its reply.
 pub(crate) fn send(
@@ -76,7 +73,7 @@ async fn receive(
         Err(TransportError::undelivered("the server refused the stream"))
     } else {
         lease.ending = ending_of(&error);
-        Err(failure::http2(&error))
+        Err(failure::http2_head(&error))
     }
 }
 

@@ -1,6 +1,7 @@
 //! An HTTP/1 connection, which runs only when its holder polls it.
 
 use std::future::poll_fn;
+use std::mem;
 use std::pin::pin;
 use std::task::{Context, Poll};
 
@@ -10,13 +11,15 @@ use http::header::{HOST, PROXY_AUTHORIZATION};
 use http::{HeaderValue, Method, Request, Response, Uri};
 use http_body_util::Full;
 use hyper::body::Incoming;
+use hyper::client::conn::TrySendError;
 use hyper::client::conn::http1::{Builder, Connection, Parts, SendRequest};
 use reqflow_core::TransportError;
 
 use super::relay::Relay;
 use super::replay::Replay;
 use crate::failure;
-use crate::io::{Io, Tcp};
+use crate::io::Io;
+use crate::tcp::{Cork, Tcp};
 
 /// The most headers that hyper takes unless it is told otherwise.
 const USUAL_HEADERS: usize = 100;
@@ -24,8 +27,8 @@ const USUAL_HEADERS: usize = 100;
 /// The most headers in a reply.
 const MAX_HEADERS: usize = 5000;
 
-/// The head of a reply, or else hyper's error, which is `None` if nothing was written.
-type Sent = Result<Response<Incoming>, Option<hyper::Error>>;
+/// The most bytes in a reply's heads together. hyper limits one, but skips any number of 1xx.
+const MAX_HEADS: u64 = 1 << 20;
 
 pub(crate) struct Http1 {
     stage: Stage,
@@ -48,6 +51,26 @@ enum Stage {
 struct Session {
     sender: SendRequest<Full<Bytes>>,
     driver: Connection<Io, Full<Bytes>>,
+}
+
+/// Why an exchange ended before the head of its reply.
+enum NoReply {
+    Unsent,
+    TooLarge,
+    Broken(hyper::Error),
+}
+
+impl<T> From<TrySendError<T>> for NoReply {
+    fn from(error: TrySendError<T>) -> Self {
+        // hyper hands a request back only if it wrote none of it.
+        if error.message().is_some() {
+            return Self::Unsent;
+        }
+        match error.into_error() {
+            error if error.is_parse_too_large() => Self::TooLarge,
+            error => Self::Broken(error),
+        }
+    }
 }
 
 /// Who is at the other end of a connection.
@@ -83,11 +106,18 @@ impl Http1 {
         &self.tcp
     }
 
-    /// Whether it can take a request, as far as the runtime has noticed.
+    /// Holds the next request back, if it is small, until the result is dropped.
+    pub(crate) fn cork(&self) -> Cork {
+        self.tcp.cork(self.relay.context().waker().clone())
+    }
+
+    /// Whether it can take a request, as far as hyper has noticed.
     pub(crate) fn is_ready(&mut self) -> bool {
-        self.start(lenient);
-        self.advance();
-        !self.replaying && matches!(&self.stage, Stage::Running(it) if it.sender.is_ready())
+        if !self.stage.is_ready() {
+            self.start(lenient);
+            self.advance();
+        }
+        !self.replaying && self.stage.is_ready()
     }
 
     /// Frees most of the memory of a connection that [is ready](Self::is_ready).
@@ -99,14 +129,12 @@ impl Http1 {
     }
 
     /// Adds what this connection's peer needs to know where `request` is going.
-    pub(super) fn address(&self, request: &mut Request<Bytes>) {
+    pub(crate) fn address(&self, request: &mut Request<Bytes>) {
         let headers = request.headers_mut();
         headers.entry(HOST).or_insert_with(|| self.host.clone());
         match &self.peer {
             Peer::Origin => {
-                let path = std::mem::take(request.uri_mut())
-                    .into_parts()
-                    .path_and_query;
+                let path = mem::take(request.uri_mut()).into_parts().path_and_query;
                 *request.uri_mut() = path.map_or_else(Uri::default, Uri::from);
             }
             Peer::Proxy(None) => {}
@@ -117,57 +145,67 @@ impl Http1 {
         }
     }
 
-    /// Sends `request`, and waits for the head of its reply.
-    pub(super) async fn exchange(
+    /// Takes `request`, sends it, and waits for the head of its reply.
+    pub(crate) async fn exchange(
         &mut self,
-        request: Request<Bytes>,
+        request: &mut Request<Bytes>,
     ) -> Result<Response<Incoming>, TransportError> {
         let method = request.method().clone();
         self.start(lenient);
-        let error = match self.send(request).await {
-            Ok(reply) => return Ok(reply),
-            Err(None) => return Err(failure::stale()),
-            Err(Some(error)) => error,
-        };
-        let lines = |bytes: &Bytes| bytes.iter().filter(|&&byte| byte == b'\n').count();
-        match self.stage.take() {
-            Stage::Ended(Some(rest))
-                if error.is_parse_too_large() && lines(&rest.read_buf) > USUAL_HEADERS =>
-            {
-                let reply = Box::pin(self.read_again(method, rest)).await;
-                reply.map_err(|again| failure::http1(again.unwrap_or(error)))
-            }
-            _ => Err(failure::http1(error)),
+        match self.send(request).await {
+            Ok(reply) => Ok(reply),
+            Err(NoReply::Unsent) => Err(failure::stale()),
+            Err(NoReply::TooLarge) => Box::pin(self.read_again(method)).await,
+            Err(NoReply::Broken(error)) => Err(failure::http1(error)),
         }
     }
 
-    /// Parses a reply again, with room for more headers.
-    async fn read_again(&mut self, method: Method, rest: Parts<Io>) -> Sent {
+    /// Parses a head that was too large again, with room for more headers.
+    async fn read_again(&mut self, method: Method) -> Result<Response<Incoming>, TransportError> {
+        let lines = |bytes: &Bytes| bytes.iter().filter(|&&byte| byte == b'\n').count();
+        let rest = match self.stage.take() {
+            Stage::Ended(Some(rest)) if lines(&rest.read_buf) > USUAL_HEADERS => rest,
+            _ => return Err(failure::head_too_large()),
+        };
         let replay = Replay::new(rest.read_buf, rest.io.into_inner());
         (self.stage, self.replaying) = (Stage::Bare(Io::new(Box::new(replay))), true);
         self.start(|| lenient().max_headers(MAX_HEADERS).clone());
         // The method decides whether the reply has a body.
         let mut stand_in = Request::default();
         *stand_in.method_mut() = method;
-        self.send(stand_in).await
+        self.send(&mut stand_in).await.map_err(|why| match why {
+            NoReply::Broken(error) => failure::http1(error),
+            // The real request was sent, whatever became of its stand-in.
+            NoReply::Unsent | NoReply::TooLarge => failure::head_too_large(),
+        })
     }
 
-    async fn send(&mut self, request: Request<Bytes>) -> Sent {
+    async fn send(&mut self, request: &mut Request<Bytes>) -> Result<Response<Incoming>, NoReply> {
         let Stage::Running(session) = &mut self.stage else {
-            return Err(None);
+            return Err(NoReply::Unsent);
         };
-        let mut reply = pin!(session.sender.try_send_request(request.map(Full::new)));
-        let reply = poll_fn(|cx| self.poll(cx, |cx| reply.as_mut().poll(cx))).await;
-        // hyper hands a request back only if it wrote none of it.
-        reply.map_err(|error| error.message().is_none().then(|| error.into_error()))
+        let request = mem::take(request).map(Full::new);
+        let mut reply = pin!(session.sender.try_send_request(request));
+        let start = self.tcp.bytes_read();
+        poll_fn(|cx| match self.poll(cx, |cx| reply.as_mut().poll(cx)) {
+            Poll::Pending if self.tcp.bytes_read() - start > MAX_HEADS => {
+                Poll::Ready(Err(NoReply::TooLarge))
+            }
+            reply => reply.map_err(NoReply::from),
+        })
+        .await
     }
 
-    /// Runs the connection, then polls `end`, the far end of one of its channels.
-    pub(super) fn poll<T>(
+    /// Polls `end`, the far end of one of the connection's channels, and runs the connection if
+    /// that has nothing yet.
+    pub(crate) fn poll<T>(
         &mut self,
         cx: &mut Context<'_>,
-        end: impl FnOnce(&mut Context<'_>) -> Poll<T>,
+        mut end: impl FnMut(&mut Context<'_>) -> Poll<T>,
     ) -> Poll<T> {
+        if let Poll::Ready(value) = end(&mut self.relay.context()) {
+            return Poll::Ready(value);
+        }
         self.advance();
         let polled = end(&mut self.relay.context());
         if polled.is_pending() {
@@ -205,7 +243,11 @@ impl Http1 {
 }
 
 impl Stage {
+    fn is_ready(&self) -> bool {
+        matches!(self, Self::Running(session) if session.sender.is_ready())
+    }
+
     fn take(&mut self) -> Self {
-        std::mem::replace(self, Self::Ended(None))
+        mem::replace(self, Self::Ended(None))
     }
 }

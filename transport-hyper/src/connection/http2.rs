@@ -1,6 +1,7 @@
 //! An HTTP/2 connection, and the task that runs it.
 
 use std::future::poll_fn;
+use std::mem;
 use std::sync::Arc;
 use std::task::{Poll, ready};
 
@@ -10,8 +11,8 @@ use futures_util::future::{AbortHandle, AbortRegistration, Abortable};
 use h2::client::{Builder, Connection, SendRequest};
 use reqflow_core::{ErrorKind, TransportError};
 
-use crate::io::{Io, Tcp};
-use crate::pool::Reporter;
+use crate::io::Io;
+use crate::tcp::Tcp;
 
 /// The most streams on one connection, however many the server allows.
 const MAX_STREAMS: usize = 1000;
@@ -31,6 +32,14 @@ pub(crate) struct Http2 {
     sender: SendRequest<Bytes>,
     tcp: Tcp,
     driver: AbortHandle,
+}
+
+/// What a server lets a connection take.
+#[derive(Clone, Copy)]
+pub(crate) enum Capacity {
+    /// This many streams at once.
+    Streams(usize),
+    NoMore,
 }
 
 /// Does all of a connection's reading and writing.
@@ -72,7 +81,7 @@ impl Http2 {
         &self.tcp
     }
 
-    pub(super) fn sender(&self) -> SendRequest<Bytes> {
+    pub(crate) fn sender(&self) -> SendRequest<Bytes> {
         self.sender.clone()
     }
 }
@@ -85,9 +94,10 @@ impl Drop for Http2 {
 }
 
 impl Driver {
-    /// Runs the connection to its end, and keeps the pool told of what it can take.
-    pub(crate) async fn run(mut self: Box<Self>, reporter: Reporter) {
-        let mut yielded = false;
+    /// Runs the connection to its end, and tells `report` what it can take whenever the server
+    /// has sent something.
+    pub(crate) async fn run(mut self: Box<Self>, report: impl Fn(Capacity)) {
+        let (mut yielded, mut heard) = (false, 0);
         let running = poll_fn(|cx| {
             // A scheduler may run a woken task next, which would mean a write for each request.
             // From the back of its queue, one write carries all the requests that were ready.
@@ -100,12 +110,12 @@ impl Driver {
             if self.connection.poll_unpin(cx).is_ready() {
                 return Poll::Ready(());
             }
-            if self.tcp.take_heard() {
+            if mem::replace(&mut heard, self.tcp.bytes_read()) != heard {
                 let going_away = ready!(self.sender.poll_ready(cx)).is_err();
                 match self.connection.max_concurrent_send_streams() {
-                    _ if going_away => reporter.going_away(),
+                    _ if going_away => report(Capacity::NoMore),
                     UNSTATED => {}
-                    streams => reporter.heard(streams.clamp(1, MAX_STREAMS)),
+                    streams => report(Capacity::Streams(streams.clamp(1, MAX_STREAMS))),
                 }
             }
             Poll::Pending

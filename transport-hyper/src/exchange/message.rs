@@ -2,9 +2,9 @@
 
 use std::task::{Context, Poll, Waker};
 
-use bytes::{Bytes, BytesMut};
+use bytes::Bytes;
 use futures_util::stream::{self, Stream, StreamExt};
-use http::header::{CONTENT_LENGTH, TRANSFER_ENCODING};
+use http::header::CONTENT_LENGTH;
 use http::response::Parts;
 use http::{HeaderMap, HeaderValue, Method, Request, Response};
 use reqflow_core::{Body, TransportError};
@@ -12,24 +12,22 @@ use reqflow_core::{Body, TransportError};
 /// The most of a body that is copied to free the read buffer that it lies in.
 const SMALL: usize = 16 * 1024;
 
-/// States the body's true length, whatever the caller's headers claim.
+/// States the body's length, which a method that usually has a body needs even if it is 0.
 pub(crate) fn frame(request: &mut Request<Bytes>) {
     let length = request.body().len();
     let expected = matches!(
         *request.method(),
         Method::POST | Method::PUT | Method::PATCH
     );
-    let headers = request.headers_mut();
-    headers.remove(TRANSFER_ENCODING);
-    if length > 0 || expected || headers.contains_key(CONTENT_LENGTH) {
-        headers.insert(CONTENT_LENGTH, length.into());
+    if length > 0 || expected {
+        request.headers_mut().insert(CONTENT_LENGTH, length.into());
     }
 }
 
 /// Builds a reply that holds no slice of a connection's read buffer.
 ///
 /// A slice keeps the whole buffer alive, so a kept reply of 100 bytes would cost 8 KiB or more.
-pub(crate) fn reply(
+pub(super) fn reply(
     mut head: Parts,
     mut chunks: impl Stream<Item = Result<Bytes, TransportError>> + Send + Unpin + 'static,
 ) -> Response<Body> {
@@ -61,10 +59,13 @@ pub(crate) fn reply(
 
 /// Moves all values to one allocation of their own.
 fn copy_values(headers: &mut HeaderMap) {
-    let mut copy = BytesMut::with_capacity(headers.values().map(HeaderValue::len).sum());
-    for value in headers.values_mut() {
+    let mut copy = Vec::with_capacity(headers.values().map(HeaderValue::len).sum());
+    for value in headers.values() {
         copy.extend_from_slice(value.as_bytes());
-        if let Ok(copied) = HeaderValue::from_maybe_shared(copy.split().freeze()) {
+    }
+    let mut copy = Bytes::from(copy);
+    for value in headers.values_mut() {
+        if let Ok(copied) = HeaderValue::from_maybe_shared(copy.split_to(value.len())) {
             *value = copied;
         }
     }

@@ -1,9 +1,5 @@
 //! An exchange over HTTP/1.
 
-mod connection;
-mod relay;
-mod replay;
-
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
@@ -13,16 +9,17 @@ use http::{Request, Response};
 use hyper::body::{Body as _, Incoming};
 use reqflow_core::{Body, TransportError};
 
-pub(crate) use connection::{Http1, Peer, lenient};
-
+use super::message;
+use crate::failure;
 use crate::pool::Http1Lease;
-use crate::{failure, message};
 
+/// Sends `request`, which is taken. It is passed by reference because every future on the way
+/// would otherwise hold a copy, and their size shows in the speed.
 pub(crate) async fn send(
     mut lease: Http1Lease,
-    mut request: Request<Bytes>,
+    request: &mut Request<Bytes>,
 ) -> Result<Response<Body>, TransportError> {
-    lease.connection().address(&mut request);
+    lease.connection().address(request);
     let (head, incoming) = lease.connection().exchange(request).await?.into_parts();
     let lease = Some(lease);
     Ok(message::reply(head, Chunks { incoming, lease }))

@@ -1,0 +1,7 @@
+//! One request and its reply, on a connection that is leased from the pool.
+
+pub(crate) mod http1;
+pub(crate) mod http2;
+mod message;
+
+pub(crate) use message::frame;

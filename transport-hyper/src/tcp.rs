@@ -1,0 +1,152 @@
+//! A TCP stream that can still be examined, corked and closed once TLS and HTTP own it.
+
+use std::io::{self, IoSlice};
+use std::pin::Pin;
+use std::sync::{Arc, Weak};
+use std::task::{Context, Poll, Waker, ready};
+
+use futures_util::io::{AsyncRead, AsyncWrite};
+use parking_lot::Mutex;
+use reqflow_core::Socket;
+
+/// The most that is held back.
+const MAX_HELD: usize = 4096;
+
+#[derive(Clone)]
+pub(crate) struct Tcp(Arc<Mutex<Shared>>);
+
+/// Holds back small writes to a stream until it is dropped. It does not keep the stream open.
+pub(crate) struct Cork {
+    stream: Weak<Mutex<Shared>>,
+    reader: Waker,
+}
+
+struct Shared {
+    socket: Option<Box<dyn Socket>>,
+    bytes_read: u64,
+    corked: bool,
+    /// Written as far as the writer knows. Any later write, flush or read sends these first.
+    held: Vec<u8>,
+}
+
+impl Tcp {
+    pub(crate) fn new(socket: Box<dyn Socket>) -> Self {
+        Self(Arc::new(Mutex::new(Shared {
+            socket: Some(socket),
+            bytes_read: 0,
+            corked: false,
+            held: Vec::new(),
+        })))
+    }
+
+    /// Whether the system holds neither bytes nor a close for this stream.
+    ///
+    /// This takes the place of the reader's waker, so the reader must be polled afterwards.
+    pub(crate) fn is_quiet(&self) -> bool {
+        let mut cx = Context::from_waker(Waker::noop());
+        let mut shared = self.0.lock();
+        let socket = open(&mut shared.socket);
+        socket.is_ok_and(|socket| socket.poll_read(&mut cx, &mut []).is_pending())
+    }
+
+    pub(crate) fn bytes_read(&self) -> u64 {
+        self.0.lock().bytes_read
+    }
+
+    /// `reader` is woken to finish the job if the held bytes cannot all be sent at once.
+    pub(crate) fn cork(&self, reader: Waker) -> Cork {
+        self.0.lock().corked = true;
+        let stream = Arc::downgrade(&self.0);
+        Cork { stream, reader }
+    }
+
+    pub(crate) fn close(&self) {
+        self.0.lock().socket = None;
+    }
+}
+
+impl Drop for Cork {
+    fn drop(&mut self) {
+        if let Some(stream) = self.stream.upgrade() {
+            let mut shared = stream.lock();
+            shared.corked = false;
+            let sent = shared.poll_send_held(&mut Context::from_waker(&self.reader));
+            drop(shared);
+            if !matches!(sent, Poll::Ready(Ok(()))) {
+                self.reader.wake_by_ref();
+            }
+        }
+    }
+}
+
+impl Shared {
+    /// Sends what is held, unless the stream is corked.
+    fn poll_send_held(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        while !self.corked && !self.held.is_empty() {
+            match ready!(open(&mut self.socket)?.poll_write(cx, &self.held))? {
+                0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
+                count => drop(self.held.drain(..count)),
+            }
+        }
+        Poll::Ready(Ok(()))
+    }
+}
+
+fn open(socket: &mut Option<Box<dyn Socket>>) -> io::Result<Pin<&mut dyn Socket>> {
+    let socket = socket.as_deref_mut().ok_or(io::ErrorKind::NotConnected)?;
+    Ok(Pin::new(socket))
+}
+
+impl AsyncRead for Tcp {
+    fn poll_read(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buffer: &mut [u8],
+    ) -> Poll<io::Result<usize>> {
+        let mut shared = self.0.lock();
+        // A reply may come before the whole request has gone, so a full socket is no obstacle.
+        // A broken one shows in the read.
+        let _ = shared.poll_send_held(cx);
+        let count = ready!(open(&mut shared.socket)?.poll_read(cx, buffer))?;
+        shared.bytes_read += count as u64;
+        Poll::Ready(Ok(count))
+    }
+}
+
+impl AsyncWrite for Tcp {
+    fn poll_write(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        self.poll_write_vectored(cx, &[IoSlice::new(bytes)])
+    }
+
+    fn poll_write_vectored(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        slices: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        let mut shared = self.0.lock();
+        let length: usize = slices.iter().map(|slice| slice.len()).sum();
+        if shared.held.len() + length > MAX_HELD {
+            shared.corked = false;
+            ready!(shared.poll_send_held(cx))?;
+            return open(&mut shared.socket)?.poll_write_vectored(cx, slices);
+        }
+        // Also without a cork, since a plain write takes a shorter way through the kernel.
+        let count = io::Write::write_vectored(&mut shared.held, slices)?;
+        let _ = shared.poll_send_held(cx)?;
+        Poll::Ready(Ok(count))
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let mut shared = self.0.lock();
+        ready!(shared.poll_send_held(cx))?;
+        open(&mut shared.socket)?.poll_flush(cx)
+    }
+
+    fn poll_close(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        open(&mut self.0.lock().socket)?.poll_close(cx)
+    }
+}
