@@ -38,6 +38,11 @@ use clap::CommandFactory;
 use options::Options;
 use run::Exit;
 
+/// Rows are made on one thread and dropped on another, and hyper takes a new 8 KiB buffer for each
+/// reply. glibc's allocator is slow at both.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     let exit = try_main().unwrap_or_else(|error| {
         console::fail(&error);
