@@ -40,7 +40,7 @@ pub(crate) async fn ordered(job: &'static Job) -> Result<Tally> {
     Ok(verdicts.collect().await)
 }
 
-/// Keeps every outcome but no body, since the peers keep none either.
+/// Keeps a verdict for each reply and no body, since the peers keep none either.
 pub(crate) async fn all(job: &'static Job) -> Result<Tally> {
     let client = builder(job)?.build()?;
     let batch = client.batch(requests(job)?).concurrency(job.concurrency);

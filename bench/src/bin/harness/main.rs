@@ -12,6 +12,7 @@ mod scenario;
 mod target;
 mod tools;
 mod trial;
+mod verdict;
 
 use std::process::ExitCode;
 

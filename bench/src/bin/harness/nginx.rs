@@ -14,10 +14,9 @@ use flate2::write::GzEncoder;
 use tempfile::TempDir;
 
 use crate::access_log::Log;
-use crate::scenario::{Protocol, Reply, Scenario};
+use crate::scenario::{PORT, Protocol, Reply, Scenario};
 use crate::tools::{ECHO_MODULE, command, output};
 
-pub(crate) const PORT: u16 = 8000;
 const STATUS_ADDRESS: &str = "127.0.0.1:8001";
 
 /// A folder with all that nginx needs for one scenario.

@@ -10,8 +10,8 @@ use crate::chart;
 use crate::figure::{Figure, with_commas};
 use crate::results::{Results, Series};
 use crate::scenario::{MODES, Scenario};
-use crate::target::verdicts;
 use crate::tools::repository;
+use crate::verdict::verdicts;
 
 const BEGIN: &str = "<!-- The benchmark writes everything from here to the next comment. -->\n";
 const END: &str = "<!-- The end of what the benchmark writes. -->\n";

@@ -8,6 +8,9 @@ use serde::Deserialize;
 
 use crate::target::Target;
 
+/// Where the server listens.
+pub(crate) const PORT: u16 = 8000;
+
 /// The ways of calling reqflow that every row of the speed table measures.
 pub(crate) const MODES: [Contender; 6] = [
     Contender::Command,
@@ -183,7 +186,7 @@ impl Scenario {
             Protocol::Http1 => "http",
             Protocol::Tls | Protocol::Http2 => "https",
         };
-        format!("{scheme}://{host}:{}/reply?{index}", crate::nginx::PORT)
+        format!("{scheme}://{host}:{PORT}/reply?{index}")
     }
 }
 
