@@ -86,7 +86,7 @@ impl Job {
     }
 
     pub(super) fn finish(
-        self: Box<Self>,
+        self,
         result: Result<Response, Error>,
         now: Instant,
     ) -> (Arc<Mailbox>, Outcome) {
