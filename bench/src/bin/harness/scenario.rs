@@ -62,7 +62,7 @@ pub(crate) struct Scenario {
     #[serde(default)]
     pub(crate) lossy: bool,
 
-    #[serde(default = "number::<3>")]
+    #[serde(default = "number::<9>")]
     pub(crate) rounds: usize,
     /// Who runs in every round.
     #[serde(default)]
