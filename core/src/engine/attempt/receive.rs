@@ -71,8 +71,10 @@ impl Runner {
             if whole.capacity() == 0 {
                 let size = needed.min(MAX_PREALLOCATION) as usize;
                 spares = engine.spares.for_size(size, &*engine.spawner);
-                let spare = spares.as_ref().and_then(|spares| spares.take(size));
-                whole = spare.unwrap_or_else(|| Vec::with_capacity(size));
+                whole = match &spares {
+                    Some(spares) => spares.take(size),
+                    None => Vec::with_capacity(size),
+                };
             }
             whole.extend_from_slice(&chunk);
         }

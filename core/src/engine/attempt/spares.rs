@@ -1,9 +1,8 @@
 //! Using the memory of large bodies again, once their callers have dropped them.
 //!
-//! An allocator gives large blocks back to the system, and touching new pages costs more than
+//! An allocator gives such memory back to the system, and touching new pages costs more than
 //! receiving the bytes that fill them.
 
-use std::collections::VecDeque;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -14,7 +13,7 @@ use parking_lot::Mutex;
 use crate::seams::Spawner;
 
 /// The least that is worth keeping.
-const LARGE: usize = 256 << 10;
+const LARGE: usize = 16 << 10;
 /// The most that is kept.
 const MAX_KEPT: usize = 128 << 20;
 const LINGER: Duration = Duration::from_secs(1);
@@ -24,9 +23,15 @@ const LINGER: Duration = Duration::from_secs(1);
 #[derive(Default)]
 pub(in crate::engine) struct SharedSpares(Mutex<Weak<Spares>>);
 
-/// Empty buffers, oldest first.
 #[derive(Default)]
-pub(super) struct Spares(Mutex<VecDeque<Vec<u8>>>);
+pub(super) struct Spares(Mutex<Kept>);
+
+#[derive(Default)]
+struct Kept {
+    buffers: Vec<Vec<u8>>,
+    /// Their capacity together.
+    bytes: usize,
+}
 
 /// A body whose buffer goes back to the spares, if they still exist by then.
 struct Lent {
@@ -52,10 +57,16 @@ impl SharedSpares {
 }
 
 impl Spares {
-    pub(super) fn take(&self, size: usize) -> Option<Vec<u8>> {
+    /// An empty buffer with room for at least `size` bytes.
+    pub(super) fn take(&self, size: usize) -> Vec<u8> {
         let mut kept = self.0.lock();
-        let fitting = kept.iter().rposition(|spare| spare.capacity() >= size)?;
-        kept.remove(fitting)
+        let latest = kept.buffers.pop().unwrap_or_default();
+        kept.bytes -= latest.capacity();
+        drop(kept);
+        match latest.capacity() >= size {
+            true => latest,
+            false => Vec::with_capacity(size),
+        }
     }
 
     pub(super) fn lend(self: &Arc<Self>, buffer: Vec<u8>) -> Bytes {
@@ -66,9 +77,9 @@ impl Spares {
     fn keep(&self, mut buffer: Vec<u8>) {
         buffer.clear();
         let mut kept = self.0.lock();
-        kept.push_back(buffer);
-        while kept.iter().map(Vec::capacity).sum::<usize>() > MAX_KEPT {
-            kept.pop_front();
+        if kept.bytes + buffer.capacity() <= MAX_KEPT {
+            kept.bytes += buffer.capacity();
+            kept.buffers.push(buffer);
         }
     }
 }
