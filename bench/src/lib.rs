@@ -70,7 +70,7 @@ impl Contender {
         self >= Self::Reqwest
     }
 
-    /// How many cores it is given.
+    /// How many cores it can use.
     pub fn cores(self) -> usize {
         match self {
             Self::CommandThreads | Self::Threads => 2,

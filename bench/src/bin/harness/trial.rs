@@ -105,8 +105,11 @@ impl<'a> Trial<'a> {
     }
 
     fn launch(&self, job: &Job, folder: &Path) -> Result<Usage> {
+        // All of a scenario's contenders get the same cores, so that only their threads differ.
+        let entries = self.scenario.entries().into_iter();
+        let wanted = entries.map(|entry| entry.contender.cores()).max();
         // nginx has core 0, which a client shares only where there is no other.
-        let cores = match (job.contender.cores(), available_parallelism()?.get()) {
+        let cores = match (wanted.unwrap_or(1), available_parallelism()?.get()) {
             (1, _) => "1",
             (_, 2) => "0,1",
             _ => "1,2",
