@@ -9,7 +9,7 @@ use xxhash_rust::xxh3::xxh3_64;
 /// Gives each row a file of its own, inside one folder.
 pub(super) struct Files {
     folder: PathBuf,
-    /// The first line that asked for each name. Names are hashed in lower case, since some file
+    /// The line that each name belongs to. Names are hashed in lower case, since some file
     /// systems ignore case.
     owners: HashMap<u64, u32>,
     /// The names, in lower case, of the job's own files that are inside the folder.
@@ -39,13 +39,17 @@ impl Files {
         self.folder.join(line.to_string())
     }
 
-    /// The file called `name`, or `name~LINE` if that is an earlier line's or the job's own.
+    /// The file called `name`, or `name~LINE` if that is an earlier line's or the job's own, or if
+    /// a later line has asked first and the file is there.
     pub(super) fn by_name(&mut self, name: &str, line: u32) -> Result<PathBuf> {
         check_name(name)?;
         let mut path = self.folder.join(name);
         let name = name.to_lowercase();
-        let owner = *self.owners.entry(xxh3_64(name.as_bytes())).or_insert(line);
-        if owner != line || self.is_reserved(&name) {
+        let owner = self.owners.entry(xxh3_64(name.as_bytes())).or_insert(line);
+        if *owner > line && !path.exists() {
+            *owner = line;
+        }
+        if *owner != line || self.is_reserved(&name) {
             let mut own = path.file_stem().unwrap_or_default().to_owned();
             own.push(format!("~{line}"));
             path = path

@@ -154,10 +154,14 @@ impl Planner {
         &self.blueprint.removed_headers
     }
 
+    pub(crate) fn names_files(&self) -> bool {
+        self.blueprint.file_name.is_some()
+    }
+
     /// Settles the name of the row's file. Called for every row in the input's order, it makes
     /// the names the same in every shard, shuffled or resumed.
     pub(crate) fn reserve_file(&mut self, row: RawRow<'_>) {
-        if self.blueprint.file_name.is_some() {
+        if self.names_files() {
             drop(self.plan(row));
         }
     }

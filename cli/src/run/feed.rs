@@ -64,6 +64,7 @@ impl Feed {
         let name = input.name();
         let unreadable = || format!("cannot read {name}");
         let unshuffled = "cannot use a temporary file for --shuffle";
+        self.reserve_saved_files(input).with_context(unreadable)?;
         let mut shuffler = self
             .shuffle
             .then(Shuffler::new)
@@ -104,6 +105,23 @@ impl Feed {
                     format!("shard {shard} has no rows; with few hosts, use --shard-by row")
                 }
             });
+        }
+        Ok(())
+    }
+
+    /// Keeps a row that has been corrected from taking the name of a later row's file.
+    fn reserve_saved_files(&mut self, input: &mut Input) -> Result<()> {
+        if !self.planner.names_files() {
+            return Ok(());
+        }
+        let mut rows = input.rows(Pass::Preview)?;
+        for saved in self.history.rows(|mark| mark == Mark::Succeeded) {
+            while let Some(row) = rows.next()? {
+                if row.line == saved.line {
+                    self.planner.reserve_file(row);
+                    break;
+                }
+            }
         }
         Ok(())
     }
