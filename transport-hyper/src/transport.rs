@@ -103,7 +103,8 @@ impl Transport for HyperTransport {
         exchange.writing();
         match lease {
             Lease::Http1(mut lease) => {
-                if exchange.is_idempotent() {
+                // A request that is alone has nobody to wait for.
+                if exchange.is_idempotent() && self.pool.in_use() > 1 {
                     self.burst.add(lease.connection().cork(), &*self.spawner);
                 }
                 http1::send(lease, &mut request).await

@@ -96,6 +96,11 @@ impl Pool {
         }
     }
 
+    /// How many sockets are being opened or used.
+    pub(crate) fn in_use(&self) -> usize {
+        self.state.lock().in_use()
+    }
+
     pub(crate) fn spare(self: &Arc<Self>) -> Option<Spare> {
         self.update(State::take_spare).then(|| Spare(self.clone()))
     }

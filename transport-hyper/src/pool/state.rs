@@ -179,6 +179,10 @@ impl State {
         self.review_link(id, at);
     }
 
+    pub(super) fn in_use(&self) -> usize {
+        self.sockets - self.idle.len()
+    }
+
     /// Takes a socket that belongs to no host, unless that would jump the line.
     pub(super) fn take_spare(&mut self) -> bool {
         self.line.is_empty() && self.take_socket()

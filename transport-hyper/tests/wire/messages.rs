@@ -1,10 +1,12 @@
 //! What goes on the wire, and what a reply holds on to.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::FutureExt;
+use futures_util::future::try_join_all;
 use http::Request;
 use reqflow_core::{ErrorKind, Exchange, Transport};
 use reqflow_tests::{Certificate, Gate, Reply, Server};
@@ -52,13 +54,15 @@ async fn requests_arrive_whole_through_a_socket_that_is_often_full() {
         rig.runtime.limit_writes(50);
         for (method, length) in [("PUT", 0), ("PUT", 3000), ("PUT", 9000), ("POST", 100)] {
             let body: Bytes = (0..length).map(|at| (at % 251) as u8).collect();
-            let request = Request::builder().method(method).uri(server.url("/"));
+            let request = || Request::builder().method(method).uri(server.url("/"));
+            let send = |_| rig.send(request().body(body.clone()).unwrap());
 
-            let reply = rig.send(request.body(body.clone()).unwrap()).await.unwrap();
+            // Several, since only a request that has company is held for a burst.
+            let replies = try_join_all((0..3).map(send)).await.unwrap();
 
-            assert_eq!(*reply.body(), body);
+            assert!(replies.iter().all(|reply| *reply.body() == body));
         }
-        assert_eq!(rig.runtime.dialled(), 1);
+        assert!(rig.runtime.dialled() <= 3);
     }
 }
 
@@ -66,11 +70,14 @@ async fn requests_arrive_whole_through_a_socket_that_is_often_full() {
 async fn a_request_that_is_dropped_before_it_leaves_is_not_sent_and_holds_no_socket() {
     let server = Server::start(|_| Reply::ok("hi"));
     let rig = Rig::new(&config());
-    rig.get(server.url("/first")).await.unwrap();
+    rig.get_all([server.url("/"), server.url("/")]).await;
+    let mut other = pin!(rig.get(server.url("/other")));
+    assert!(other.as_mut().now_or_never().is_none());
 
     assert!(rig.get(server.url("/dropped")).now_or_never().is_none());
 
-    assert_eq!(rig.runtime.open(), 0);
+    assert_eq!(rig.runtime.open(), 1);
+    other.await.unwrap();
     rig.get(server.url("/last")).await.unwrap();
     assert_eq!(server.hits("/dropped"), 0);
 }
