@@ -120,11 +120,14 @@ impl<'a> Run<'a> {
                 .record(target.has_journal().then_some(stored), &header);
         }
         let stop = Arc::<Stop>::default();
-        stop.clone().on_signals()?;
+        stop.clone()
+            .on_signals()
+            .context("cannot watch for signals")?;
         let writer = Writer::start(destination, self.queue.clone(), {
             let stop = stop.clone();
             move || stop.because(Cause::OutputFailed)
-        })?;
+        })
+        .context("cannot start the thread that writes")?;
 
         let tally = Tally::new(&history);
         let progress = Progress::start(
@@ -136,7 +139,8 @@ impl<'a> Run<'a> {
         let packing = settings.planner.packing.clone();
         let keeps_bodies = settings.planner.replies != Replies::None;
         let (feed, input) = Feed::new(settings, history, options.pace.shuffle);
-        let rows = reader::start(feed, input, &self.client, &self.pace, &tally, &stop)?;
+        let rows = reader::start(feed, input, &self.client, &self.pace, &tally, &stop)
+            .context("cannot start the thread that reads")?;
         let sending = Sending {
             client: self.client.clone(),
             concurrency: self.pace.concurrency,
