@@ -179,7 +179,8 @@ impl<'a, T: 'a> Batch<'a, T> {
         self.fallback_with(move |_, _| value.clone())
     }
 
-    /// Gives what `fallback` makes of each failure, so that the modes yield plain values.
+    /// Gives what `fallback` makes of each failure, so that the modes yield plain values. It is
+    /// called as failures happen, except in an ordered stream.
     pub fn fallback_with(
         self,
         fallback: impl FnMut(Request, Error) -> T + Send + 'a,

@@ -21,6 +21,7 @@ type Backend = (Arc<dyn Transport>, Arc<dyn Spawner>);
 pub struct ClientBuilder {
     backend: Result<Backend, Error>,
     settings: Settings,
+    headers: HeaderMap,
     limits: Vec<(Scope, Limits)>,
 }
 
@@ -31,6 +32,7 @@ impl ClientBuilder {
         Self {
             backend,
             settings: Settings::default(),
+            headers: HeaderMap::new(),
             limits,
         }
     }
@@ -122,9 +124,7 @@ impl ClientBuilder {
         value: impl TryInto<HeaderValue>,
     ) -> Self {
         match parse_header(name, value) {
-            Ok(header) => {
-                merge_headers(&mut self.settings.headers, &HeaderMap::from_iter([header]))
-            }
+            Ok((name, value)) => drop(self.headers.insert(name, value)),
             Err(reason) => self.backend = self.backend.and(Err(Error::invalid(reason))),
         }
         self
@@ -165,8 +165,9 @@ impl ClientBuilder {
     }
 
     /// Makes the client, or reports the first mistake. It starts no task until it has work.
-    pub fn build(self) -> Result<Client, Error> {
+    pub fn build(mut self) -> Result<Client, Error> {
         let (transport, spawner) = self.backend?;
+        merge_headers(&mut self.settings.headers, &self.headers);
         let client = Client(Arc::new(Owner(Engine::new(
             transport,
             spawner,
