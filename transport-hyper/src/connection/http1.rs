@@ -56,6 +56,8 @@ struct Session {
 /// Why an exchange ended before the head of its reply.
 enum NoReply {
     Unsent,
+    /// Its 1xx replies passed [`MAX_HEADS`].
+    Endless,
     TooLarge,
     Broken(hyper::Error),
 }
@@ -155,6 +157,7 @@ impl Http1 {
         match self.send(request).await {
             Ok(reply) => Ok(reply),
             Err(NoReply::Unsent) => Err(failure::stale()),
+            Err(NoReply::Endless) => Err(failure::head_too_large()),
             Err(NoReply::TooLarge) => Box::pin(self.read_again(method)).await,
             Err(NoReply::Broken(error)) => Err(failure::http1(error)),
         }
@@ -164,9 +167,14 @@ impl Http1 {
     async fn read_again(&mut self, method: Method) -> Result<Response<Incoming>, TransportError> {
         let lines = |bytes: &Bytes| bytes.iter().filter(|&&byte| byte == b'\n').count();
         let rest = match self.stage.take() {
-            Stage::Ended(Some(rest)) if lines(&rest.read_buf) > USUAL_HEADERS => rest,
-            _ => return Err(failure::head_too_large()),
+            // hyper may give its error a poll before it ends.
+            Stage::Running(session) => Some(session.driver.into_parts()),
+            Stage::Ended(rest) => rest,
+            Stage::Bare(_) => None,
         };
+        let rest = rest
+            .filter(|rest| lines(&rest.read_buf) > USUAL_HEADERS)
+            .ok_or_else(failure::head_too_large)?;
         let replay = Replay::new(rest.read_buf, rest.io.into_inner());
         (self.stage, self.replaying) = (Stage::Bare(Io::new(Box::new(replay))), true);
         self.start(|| lenient().max_headers(MAX_HEADERS).clone());
@@ -176,7 +184,7 @@ impl Http1 {
         self.send(&mut stand_in).await.map_err(|why| match why {
             NoReply::Broken(error) => failure::http1(error),
             // The real request was sent, whatever became of its stand-in.
-            NoReply::Unsent | NoReply::TooLarge => failure::head_too_large(),
+            NoReply::Unsent | NoReply::Endless | NoReply::TooLarge => failure::head_too_large(),
         })
     }
 
@@ -189,7 +197,7 @@ impl Http1 {
         let start = self.tcp.bytes_read();
         poll_fn(|cx| match self.poll(cx, |cx| reply.as_mut().poll(cx)) {
             Poll::Pending if self.tcp.bytes_read() - start > MAX_HEADS => {
-                Poll::Ready(Err(NoReply::TooLarge))
+                Poll::Ready(Err(NoReply::Endless))
             }
             reply => reply.map_err(NoReply::from),
         })
