@@ -35,28 +35,30 @@ impl Files {
         }
     }
 
+    /// The file called `LINE`, or `LINE~LINE` if that is the job's own.
     pub(super) fn by_line(&self, line: u32) -> PathBuf {
-        self.folder.join(line.to_string())
+        let name = line.to_string();
+        let path = self.folder.join(&name);
+        match self.is_reserved(&name) {
+            true => numbered(&path, line),
+            false => path,
+        }
     }
 
     /// The file called `name`, or `name~LINE` if that is an earlier line's or the job's own, or if
-    /// a later line has asked first and the file is there.
+    /// a later line has asked first and was saved under it.
     pub(super) fn by_name(&mut self, name: &str, line: u32) -> Result<PathBuf> {
         check_name(name)?;
-        let mut path = self.folder.join(name);
+        let path = self.folder.join(name);
         let name = name.to_lowercase();
         let owner = self.owners.entry(xxh3_64(name.as_bytes())).or_insert(line);
-        if *owner > line && !path.exists() {
+        if *owner > line && (!path.exists() || numbered(&path, *owner).exists()) {
             *owner = line;
         }
-        if *owner != line || self.is_reserved(&name) {
-            let mut own = path.file_stem().unwrap_or_default().to_owned();
-            own.push(format!("~{line}"));
-            path = path
-                .with_file_name(own)
-                .with_added_extension(path.extension().unwrap_or_default());
-        }
-        Ok(path)
+        Ok(match *owner != line || self.is_reserved(&name) {
+            true => numbered(&path, line),
+            false => path,
+        })
     }
 
     /// The journal and its drafts are named by adding extensions to the output's name.
@@ -67,6 +69,14 @@ impl Files {
             .filter_map(|own| name.strip_prefix(own));
         rests.any(|rest| rest.is_empty() || rest.starts_with('.'))
     }
+}
+
+/// `a~7.html` for `a.html` and line 7.
+fn numbered(path: &Path, line: u32) -> PathBuf {
+    let mut name = path.file_stem().unwrap_or_default().to_owned();
+    name.push(format!("~{line}"));
+    path.with_file_name(name)
+        .with_added_extension(path.extension().unwrap_or_default())
 }
 
 /// `path` from the root and without links, as far as it exists.

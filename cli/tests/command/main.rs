@@ -10,6 +10,7 @@ mod input;
 mod limits;
 mod options;
 mod output;
+mod overwriting;
 mod pace;
 mod restart;
 mod secrets;
