@@ -90,9 +90,19 @@ impl<'a> Rows<'a> {
     }
 
     pub(crate) fn next(&mut self) -> io::Result<Option<RawRow<'_>>> {
-        let found = match &mut self.table {
-            Some(table) => table.next(&mut self.lines, self.garbled, &mut self.text)?,
-            None => next_line(&mut self.lines, self.garbled, &mut self.text)?,
+        self.next_from(0)
+    }
+
+    /// The next row that begins on line `first` or later.
+    pub(crate) fn next_from(&mut self, first: u32) -> io::Result<Option<RawRow<'_>>> {
+        let found = loop {
+            let found = match &mut self.table {
+                Some(table) => table.next(&mut self.lines, self.garbled, &mut self.text)?,
+                None => next_line(&mut self.lines, self.garbled, &mut self.text)?,
+            };
+            if found.as_ref().is_none_or(|&(line, _)| line >= first) {
+                break found;
+            }
         };
         let text = &self.text;
         Ok(found.map(|(line, flaw)| RawRow { line, text, flaw }))

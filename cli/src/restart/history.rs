@@ -180,13 +180,7 @@ impl History {
         let name = input.name();
         let mut rows = input.rows(Pass::Preview)?;
         for done in self.rows(|mark| mark != Mark::Undone) {
-            let found = loop {
-                match rows.next()? {
-                    Some(row) if row.line < done.line => {}
-                    row => break row.map(|row| row.id()),
-                }
-            };
-            if found != Some(done) {
+            if rows.next_from(done.line)?.map(|row| row.id()) != Some(done) {
                 bail!(
                     "line {} of {name} has changed since it was done; put it back, and add new rows only at the end",
                     done.line

@@ -116,11 +116,8 @@ impl Feed {
         }
         let mut rows = input.rows(Pass::Preview)?;
         for saved in self.history.rows(|mark| mark == Mark::Succeeded) {
-            while let Some(row) = rows.next()? {
-                if row.line == saved.line {
-                    self.planner.reserve_file(row);
-                    break;
-                }
+            if let Some(row) = rows.next_from(saved.line)? {
+                self.planner.reserve_file(row);
             }
         }
         Ok(())
