@@ -14,7 +14,7 @@ use crate::burst::Burst;
 use crate::connect::{ConnectError, Connection, Connector, Resolver, SystemResolver};
 use crate::exchange::{frame, http1, http2};
 use crate::origin::Address;
-use crate::pool::{Checkout, Dial, Lease, Miss, Pool};
+use crate::pool::{Checkout, Dial, Lease, Pool};
 
 /// A [`Transport`] that speaks HTTP/1.1, and HTTP/2 with the https servers that offer it.
 ///
@@ -58,11 +58,7 @@ impl HyperTransport {
     ) -> Result<Lease, TransportError> {
         let connection = match self.connector.connect(uri, &self.pool).await {
             Ok(connection) => connection,
-            Err(error) => {
-                let (miss, error) = match error {
-                    ConnectError::Failed(error) => (Miss::Failed, error),
-                    ConnectError::TimedOut(error) => (Miss::TimedOut, error),
-                };
+            Err(ConnectError { miss, error }) => {
                 dial.missed(miss);
                 return Err(error);
             }

@@ -19,7 +19,7 @@ pub use dns::{Resolver, SystemResolver};
 use crate::connection::{Driver, Http1, Http2, Peer};
 use crate::io::Io;
 use crate::origin::{Address, Origin};
-use crate::pool::Pool;
+use crate::pool::{Miss, Pool};
 use crate::tcp::Tcp;
 use dns::Dns;
 use proxy::{Proxies, Proxy};
@@ -44,9 +44,17 @@ pub(crate) enum Connection {
     Http2(Arc<Http2>, Box<Driver>),
 }
 
-pub(crate) enum ConnectError {
-    Failed(TransportError),
-    TimedOut(TransportError),
+/// Why there is no connection, for the pool and for the request.
+pub(crate) struct ConnectError {
+    pub(crate) miss: Miss,
+    pub(crate) error: TransportError,
+}
+
+impl From<TransportError> for ConnectError {
+    fn from(error: TransportError) -> Self {
+        let miss = Miss::Failed;
+        Self { miss, error }
+    }
 }
 
 impl Connector {
@@ -76,8 +84,8 @@ impl Connector {
         uri: &Uri,
         pool: &Arc<Pool>,
     ) -> Result<Connection, ConnectError> {
-        let origin = Origin::of(uri).map_err(ConnectError::Failed)?;
-        let proxy = self.proxies.route(uri).map_err(ConnectError::Failed)?;
+        let origin = Origin::of(uri)?;
+        let proxy = self.proxies.route(uri)?;
         let first_hop = proxy.map_or(&origin, |proxy| &proxy.origin);
         if first_hop.secure || origin.secure {
             self.tls.prepare(&*self.spawner);
@@ -85,7 +93,10 @@ impl Connector {
         let mut timer = self.spawner.sleep_until(self.spawner.now() + self.timeout);
         let timed_out = |kind, doing: String| {
             let message = format!("{doing} timed out after {:?}", self.timeout);
-            ConnectError::TimedOut(TransportError::new(kind, message))
+            ConnectError {
+                miss: Miss::TimedOut,
+                error: TransportError::new(kind, message),
+            }
         };
 
         let lookup = pin!(self.dns.resolve(first_hop.name()));
@@ -109,7 +120,7 @@ impl Connector {
             self.handshake(Tcp::new(socket), uri, &origin, proxy).await
         });
         match select(opening, timer).await {
-            Either::Left((opened, _)) => opened.map_err(ConnectError::Failed),
+            Either::Left((opened, _)) => Ok(opened?),
             Either::Right(_) => Err(timed_out(
                 ErrorKind::Connect,
                 format!("connecting to {first_hop}"),

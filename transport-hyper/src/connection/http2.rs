@@ -1,7 +1,6 @@
 //! An HTTP/2 connection, and the task that runs it.
 
 use std::future::poll_fn;
-use std::mem;
 use std::sync::Arc;
 use std::task::{Poll, ready};
 
@@ -110,7 +109,9 @@ impl Driver {
             if self.connection.poll_unpin(cx).is_ready() {
                 return Poll::Ready(());
             }
-            if mem::replace(&mut heard, self.tcp.bytes_read()) != heard {
+            let read = self.tcp.bytes_read();
+            if read > heard {
+                heard = read;
                 let going_away = ready!(self.sender.poll_ready(cx)).is_err();
                 match self.connection.max_concurrent_send_streams() {
                     _ if going_away => report(Capacity::NoMore),
