@@ -103,9 +103,9 @@ impl Transport for HyperTransport {
                 if exchange.is_idempotent() && self.pool.in_use() > 1 {
                     self.burst.add(lease.connection().cork(), &*self.spawner);
                 }
-                http1::send(lease, &mut request).await
+                http1::send(lease, &mut request, exchange.keeps_reply()).await
             }
-            Lease::Http2(stream) => http2::send(stream, request)?.await,
+            Lease::Http2(stream) => http2::send(stream, request, exchange.keeps_reply())?.await,
         }
     }
 }

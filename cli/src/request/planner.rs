@@ -41,6 +41,8 @@ pub(crate) struct Planner {
     is_bare: bool,
     has_warned: bool,
     pub replies: Replies,
+    /// Whether records have their replies' headers.
+    keeps_headers: bool,
     pub packing: Option<Arc<Packing>>,
     /// Whether the URL's field is given back with the data.
     pub echoes_url_field: bool,
@@ -86,6 +88,7 @@ impl Planner {
             blueprint,
             has_warned: false,
             replies: Replies::All,
+            keeps_headers: options.output.include,
             packing,
             echoes_url_field: false,
         };
@@ -288,10 +291,10 @@ impl Planner {
                 Replies::ExceptToGet => request.method() != Method::GET,
                 replies => replies == Replies::All,
             };
-            return Ok(if is_kept {
-                request
-            } else {
-                request.discard_body()
+            return Ok(match (is_kept, self.keeps_headers) {
+                (true, _) => request,
+                (false, true) => request.discard_body(),
+                (false, false) => request.status_only(),
             });
         };
         let path = match &self.blueprint.file_name {

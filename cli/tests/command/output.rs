@@ -86,13 +86,15 @@ fn include_adds_the_headers() {
             .header("x-a", "2")
             .header("set-cookie", "a=b")
     });
-    let headers = &Folder::new()
-        .run(format!("{} -i", server.url("/")))
-        .records()[0]["headers"];
-    assert_eq!(
-        (&headers["x-a"], &headers["set-cookie"]),
-        (&json!("1, 2"), &json!(["a=b"]))
-    );
+    for options in ["-i", "-i --no-body"] {
+        let headers = &Folder::new()
+            .run(format!("{} {options}", server.url("/")))
+            .records()[0]["headers"];
+        assert_eq!(
+            (&headers["x-a"], &headers["set-cookie"]),
+            (&json!("1, 2"), &json!(["a=b"]))
+        );
+    }
 }
 
 #[test]

@@ -11,6 +11,7 @@ use futures_util::future::join_all;
 use parking_lot::Mutex;
 
 use super::Spawner;
+use crate::values::Request;
 
 /// What the client and a [`Transport`](super::Transport) tell each other about one exchange.
 ///
@@ -21,6 +22,7 @@ pub struct Exchange {
     spawner: Arc<dyn Spawner>,
     idempotent: bool,
     left_origin: bool,
+    keeps_reply: bool,
     data: Option<Arc<dyn Any + Send + Sync>>,
     progress: AtomicU8,
     connected_at: OnceLock<Instant>,
@@ -40,6 +42,7 @@ impl Exchange {
             spawner,
             idempotent,
             left_origin: false,
+            keeps_reply: true,
             data: None,
             progress: AtomicU8::new(UNREPORTED),
             connected_at: OnceLock::new(),
@@ -55,6 +58,12 @@ impl Exchange {
     /// Whether a redirect has led away from the origin that the caller named.
     pub fn left_origin(&self) -> bool {
         self.left_origin
+    }
+
+    /// Whether the reply's headers or body can outlive the attempt. If not, it does no harm that
+    /// they are slices of a larger buffer.
+    pub fn keeps_reply(&self) -> bool {
+        self.keeps_reply
     }
 
     /// The caller's [`data`](crate::Request::data), if it is a `T`.
@@ -88,13 +97,9 @@ impl Exchange {
     }
 
     /// Readies this exchange for its next request.
-    pub(crate) fn begin(
-        &mut self,
-        idempotent: bool,
-        left_origin: bool,
-        data: Option<Arc<dyn Any + Send + Sync>>,
-    ) {
-        (self.idempotent, self.left_origin, self.data) = (idempotent, left_origin, data);
+    pub(crate) fn begin(&mut self, request: &Request, idempotent: bool, left_origin: bool) {
+        (self.idempotent, self.left_origin) = (idempotent, left_origin);
+        (self.keeps_reply, self.data) = (!request.is_status_only(), request.shared_data());
         *self.progress.get_mut() = UNREPORTED;
         self.connected_at.take();
     }

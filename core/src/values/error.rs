@@ -113,6 +113,10 @@ impl Error {
         self.0.retry_after
     }
 
+    pub(crate) fn response_mut(&mut self) -> Option<&mut Response> {
+        self.0.response.as_mut()
+    }
+
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::InvalidRequest, message)
     }

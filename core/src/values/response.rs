@@ -44,6 +44,10 @@ impl Response {
         &mut self.0.body
     }
 
+    pub(crate) fn drop_headers(&mut self) {
+        self.0.headers = HeaderMap::new();
+    }
+
     /// The status code.
     pub fn status(&self) -> StatusCode {
         self.0.status
@@ -55,6 +59,7 @@ impl Response {
     }
 
     /// The headers as the server sent them, `Content-Encoding` and `Content-Length` included.
+    /// There are none for a request that is [`status_only`](crate::Request::status_only).
     pub fn headers(&self) -> &HeaderMap {
         &self.0.headers
     }

@@ -163,3 +163,32 @@ fn a_discarded_body_is_not_kept_but_a_small_one_must_still_be_whole() {
         None
     );
 }
+
+#[test]
+fn status_only_drops_the_headers_after_they_have_had_their_say() {
+    let mock = serving([
+        Reply::status(429).header("retry-after", "30"),
+        Reply::redirect(302, "/moved"),
+        Reply::status(404).header("x-fine", "yes").body("page"),
+    ]);
+    let is_fine = |reply: &Response| reply.headers().get("x-fine").map(|_| Verdict::Accept);
+
+    let outcome = outcome_of(&mock, Request::get(API).status_only().classify(is_fine));
+
+    assert!(outcome.elapsed >= Duration::from_secs(30));
+    let reply = outcome.result.unwrap();
+    assert_eq!(reply.status(), 404);
+    assert!(reply.url().ends_with("/moved"));
+    assert!(reply.headers().is_empty() && reply.body().is_empty());
+}
+
+#[test]
+fn status_only_keeps_no_headers_in_an_error_either() {
+    let mock = serving([Reply::status(404).header("etag", "7")]);
+
+    let outcome = outcome_of(&mock, Request::get(API).status_only());
+
+    let reply = outcome.result.unwrap_err().into_response().unwrap();
+    assert_eq!(reply.status(), 404);
+    assert!(reply.headers().is_empty());
+}

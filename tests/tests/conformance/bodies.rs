@@ -199,6 +199,9 @@ async fn a_small_discarded_body_keeps_its_connection(case: Case) {
 
             assert!(reply.body().is_empty());
             assert_eq!(reply.headers()["etag"], "7");
+
+            let request = Request::get(server.url("/")).status_only();
+            assert!(client.success(request).await.headers().is_empty());
         }
         assert_eq!(server.connections(), 1);
     }

@@ -18,11 +18,12 @@ use crate::pool::Http1Lease;
 pub(crate) async fn send(
     mut lease: Http1Lease,
     request: &mut Request<Bytes>,
+    is_kept: bool,
 ) -> Result<Response<Body>, TransportError> {
     lease.connection().address(request);
     let (head, incoming) = lease.connection().exchange(request).await?.into_parts();
     let lease = Some(lease);
-    Ok(message::reply(head, Chunks { incoming, lease }))
+    Ok(message::reply(head, Chunks { incoming, lease }, is_kept))
 }
 
 /// A reply's body. It holds the connection, and returns it to the pool with its last byte.

@@ -21,6 +21,7 @@ use crate::pool::{Ending, StreamLease};
 pub(crate) fn send(
     mut lease: StreamLease,
     request: Request<Bytes>,
+    is_kept: bool,
 ) -> Result<impl Future<Output = Result<Response<Body>, TransportError>>, TransportError> {
     let (mut head, body) = request.into_parts();
     translate(&mut head)?;
@@ -32,7 +33,7 @@ pub(crate) fn send(
                 let _ = upload.send_data(body, true);
             }
             lease.ending = Ending::Abandoned;
-            Ok(receive(lease, reply))
+            Ok(receive(lease, reply, is_kept))
         }
         Err(error) if error.is_io() || error.is_go_away() => {
             lease.ending = Ending::Closed;
@@ -49,13 +50,14 @@ pub(crate) fn send(
 async fn receive(
     mut lease: StreamLease,
     reply: ResponseFuture,
+    is_kept: bool,
 ) -> Result<Response<Body>, TransportError> {
     let id = reply.stream_id().as_u32();
     let error = match reply.await {
         Ok(reply) => {
             let (head, incoming) = reply.into_parts();
             let lease = Some(lease);
-            return Ok(message::reply(head, Chunks { incoming, lease }));
+            return Ok(message::reply(head, Chunks { incoming, lease }, is_kept));
         }
         Err(error) => error,
     };

@@ -24,14 +24,17 @@ pub(crate) fn frame(request: &mut Request<Bytes>) {
     }
 }
 
-/// Builds a reply that holds no slice of a connection's read buffer.
+/// Builds a reply. One that `is_kept` holds no slice of a connection's read buffer.
 ///
 /// A slice keeps the whole buffer alive, so a kept reply of 100 bytes would cost 8 KiB or more.
 pub(super) fn reply(
     mut head: Parts,
     mut chunks: impl Stream<Item = Result<Bytes, TransportError>> + Send + Unpin + 'static,
+    is_kept: bool,
 ) -> Response<Body> {
-    copy_values(&mut head.headers);
+    if is_kept {
+        copy_values(&mut head.headers);
+    }
     let mut cx = Context::from_waker(Waker::noop());
     let mut start = Vec::new();
     let next = loop {

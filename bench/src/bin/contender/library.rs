@@ -59,7 +59,7 @@ pub(crate) fn blocking(job: &'static Job) -> Result<Tally> {
 
 pub(crate) async fn status_only(job: &'static Job) -> Result<Tally> {
     let client = builder(job)?.build()?;
-    let requests = requests(job)?.map(Request::discard_body);
+    let requests = requests(job)?.map(Request::status_only);
     let outcomes = client.batch(requests).concurrency(job.concurrency).stream();
     let verdicts = outcomes.map(|outcome| outcome.result.is_ok());
     Ok(verdicts.collect().await)

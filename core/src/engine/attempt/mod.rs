@@ -38,6 +38,16 @@ pub(super) enum Ending {
     Failed(Failure),
 }
 
+impl Ending {
+    fn response_mut(&mut self) -> Option<&mut Response> {
+        match self {
+            Self::Accepted(response) => Some(response),
+            Self::Redirected(_) => None,
+            Self::Failed(failure) => failure.error.response_mut(),
+        }
+    }
+}
+
 pub(super) struct Failure {
     /// Its `may_have_run` speaks of this attempt alone.
     error: Error,
@@ -130,14 +140,20 @@ impl Runner {
         let result = AssertUnwindSafe(self.attempt(job)).catch_unwind().await;
         self.running = false;
         self.exchange.end();
-        match result {
+        let mut ending = match result {
             Ok(Ok(ending)) => ending,
             Ok(Err(failure)) => self.failed(failure),
             Err(panic) => {
                 let error = Error::panicked("the transport or a classifier", &*panic);
                 self.failed(Failure::new(error, Remedy::Stop))
             }
+        };
+        if job.request.is_status_only()
+            && let Some(response) = ending.response_mut()
+        {
+            response.drop_headers();
         }
+        ending
     }
 
     /// The ending of an attempt whose future was dropped, or `None` if none had begun.
@@ -166,7 +182,9 @@ impl Runner {
         }
         let mut spool = None;
         match job.request.destination() {
-            Destination::Nowhere => self.skim(job, &response, body).await?,
+            Destination::Nowhere | Destination::StatusOnly => {
+                self.skim(job, &response, body).await?
+            }
             Destination::Sink(sink) if response.status().is_success() => {
                 let spool = spool.insert(Spool::new(sink.clone()));
                 Box::pin(self.pour(job, &response, body, spool)).await?;
@@ -192,11 +210,7 @@ impl Runner {
         } = self;
         let mut resends = 0;
         loop {
-            exchange.begin(
-                job.hop_is_idempotent(),
-                job.hop.left_origin(),
-                job.request.shared_data(),
-            );
+            exchange.begin(&job.request, job.hop_is_idempotent(), job.hop.left_origin());
             seen.harmless = false;
             seen.bytes_sent = job.hop.body(&job.request).len() as u64;
             let sending = engine

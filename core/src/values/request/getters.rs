@@ -117,6 +117,10 @@ impl Request {
         &self.0.destination
     }
 
+    pub(crate) fn is_status_only(&self) -> bool {
+        matches!(self.0.destination, Destination::StatusOnly)
+    }
+
     pub(crate) fn shared_data(&self) -> Option<Arc<dyn Any + Send + Sync>> {
         self.0.data.clone()
     }

@@ -64,6 +64,13 @@ impl Request {
         self
     }
 
+    /// Like [`discard_body`](Self::discard_body), but the headers are dropped too, once redirects,
+    /// `Retry-After` and the classifiers have had them. It is the cheapest way to check a URL.
+    pub fn status_only(mut self) -> Self {
+        self.0.destination = Destination::StatusOnly;
+        self
+    }
+
     /// Streams the body of a successful reply to `sink` instead of memory.
     pub fn sink(mut self, sink: impl Sink) -> Self {
         self.0.destination = Destination::Sink(Arc::new(sink));

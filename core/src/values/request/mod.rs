@@ -75,6 +75,8 @@ pub(crate) struct Details {
 pub(crate) enum Destination {
     Memory,
     Nowhere,
+    /// Nowhere, and the headers go with it.
+    StatusOnly,
     Sink(Arc<dyn Sink>),
 }
 
