@@ -74,7 +74,7 @@ impl Dialer for Tokio {
             })
             .await?;
             stream.set_nodelay(true)?;
-            Ok(Box::new(TokioSocket(stream)) as Box<dyn Socket>)
+            Ok(Box::new(TokioSocket::new(stream)) as Box<dyn Socket>)
         })
     }
 }

@@ -1,67 +1,174 @@
 //! A tokio stream as a [`Socket`](reqflow_core::Socket).
+//!
+//! A small reply is read as soon as the reactor reports it, before the task that wants it runs.
+//! The reads of one turn then follow each other, instead of alternating with all the code that
+//! handles a reply, and neither pushes the other out of the processor's caches.
 
 use std::io::{self, IoSlice};
 use std::mem::MaybeUninit;
 use std::pin::Pin;
-use std::task::{Context, Poll, ready};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::{Context, Poll, Wake, Waker, ready};
 
 use futures_util::io::{AsyncRead, AsyncWrite};
+use futures_util::task::AtomicWaker;
+use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use socket2::SockRef;
 use tokio::io::{AsyncRead as _, AsyncWrite as _, ReadBuf};
 use tokio::net::TcpStream;
 
-pub(crate) struct TokioSocket(pub(crate) TcpStream);
+/// The most that is read ahead.
+const SMALL: usize = 4096;
+
+pub(crate) struct TokioSocket {
+    shared: Arc<Shared>,
+    /// What tokio is given to wake. It is `shared` again.
+    waker: Waker,
+}
+
+struct Shared {
+    /// `None` once the socket is dropped, which the waker may outlive.
+    stream: Mutex<Option<Stream>>,
+    reader: AtomicWaker,
+    /// tokio holds the waker, so there is nothing to read until it calls that.
+    is_waiting: AtomicBool,
+}
+
+struct Stream {
+    tcp: TcpStream,
+    /// The result of a read that nobody has had yet. No bytes mean the end of the stream.
+    ahead: Option<io::Result<Vec<u8>>>,
+    /// Whether the last read was large. The next is then better left to the reader's own buffer.
+    is_bulky: bool,
+}
 
 impl TokioSocket {
+    pub(crate) fn new(tcp: TcpStream) -> Self {
+        let shared = Arc::new(Shared {
+            stream: Mutex::new(Some(Stream {
+                tcp,
+                ahead: None,
+                is_bulky: false,
+            })),
+            reader: AtomicWaker::new(),
+            is_waiting: AtomicBool::new(false),
+        });
+        let waker = shared.clone().into();
+        Self { shared, waker }
+    }
+
+    fn stream(&self) -> MappedMutexGuard<'_, Stream> {
+        MutexGuard::map(self.shared.stream.lock(), |stream| {
+            stream.as_mut().expect("the socket is alive")
+        })
+    }
+}
+
+impl Drop for TokioSocket {
+    fn drop(&mut self) {
+        *self.shared.stream.lock() = None;
+    }
+}
+
+impl Wake for Shared {
+    fn wake(self: Arc<Self>) {
+        // This must not wait: it may be called from inside a read, which holds the lock.
+        if let Some(Some(stream)) = self.stream.try_lock().as_deref_mut() {
+            stream.read_ahead();
+        }
+        self.is_waiting.store(false, Ordering::Release);
+        self.reader.wake();
+    }
+}
+
+impl Stream {
+    fn read_ahead(&mut self) {
+        if self.ahead.is_some() || self.is_bulky {
+            return;
+        }
+        let mut space = [MaybeUninit::uninit(); SMALL];
+        let mut buffer = ReadBuf::uninit(&mut space);
+        let mut cx = Context::from_waker(Waker::noop());
+        if let Poll::Ready(read) = Pin::new(&mut self.tcp).poll_read(&mut cx, &mut buffer) {
+            self.ahead = Some(read.map(|()| buffer.filled().to_vec()));
+        }
+    }
+
+    fn poll_read(&mut self, cx: &mut Context<'_>, buffer: &mut [u8]) -> Poll<io::Result<usize>> {
+        let mut buffer = ReadBuf::new(buffer);
+        if let Some(ahead) = self.ahead.take().transpose()? {
+            let (taken, rest) = ahead.split_at(ahead.len().min(buffer.remaining()));
+            buffer.put_slice(taken);
+            self.ahead = (!rest.is_empty()).then(|| Ok(rest.to_vec()));
+        } else if buffer.remaining() == 0 {
+            ready!(self.poll_readable(cx))?;
+        } else {
+            ready!(Pin::new(&mut self.tcp).poll_read(cx, &mut buffer))?;
+        }
+        self.is_bulky = buffer.filled().len() >= SMALL;
+        Poll::Ready(Ok(buffer.filled().len()))
+    }
+
     /// Asks the system, since tokio knows only what its reactor saw when it last ran.
     fn poll_readable(&self, cx: &mut Context<'_>) -> Poll<io::Result<usize>> {
-        match SockRef::from(&self.0).peek(&mut [MaybeUninit::uninit()]) {
+        match SockRef::from(&self.tcp).peek(&mut [MaybeUninit::uninit()]) {
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
-                self.0.poll_peek(cx, &mut ReadBuf::new(&mut [0]))
+                self.tcp.poll_peek(cx, &mut ReadBuf::new(&mut [0]))
             }
             news => Poll::Ready(news),
         }
-        .map_ok(|_| 0)
     }
 }
 
 impl AsyncRead for TokioSocket {
     fn poll_read(
-        mut self: Pin<&mut Self>,
+        self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         buffer: &mut [u8],
     ) -> Poll<io::Result<usize>> {
-        if buffer.is_empty() {
-            return self.poll_readable(cx);
+        let Shared {
+            reader, is_waiting, ..
+        } = &*self.shared;
+        reader.register(cx.waker());
+        if is_waiting.load(Ordering::Acquire) && !buffer.is_empty() {
+            return Poll::Pending;
         }
-        let mut buffer = ReadBuf::new(buffer);
-        ready!(Pin::new(&mut self.0).poll_read(cx, &mut buffer))?;
-        Poll::Ready(Ok(buffer.filled().len()))
+        // Set first, so that a wake during the read is not lost.
+        is_waiting.store(true, Ordering::Release);
+        let read = self
+            .stream()
+            .poll_read(&mut Context::from_waker(&self.waker), buffer);
+        if read.is_ready() {
+            is_waiting.store(false, Ordering::Release);
+        }
+        read
     }
 }
 
 impl AsyncWrite for TokioSocket {
     fn poll_write(
-        mut self: Pin<&mut Self>,
+        self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.0).poll_write(cx, bytes)
+        Pin::new(&mut self.stream().tcp).poll_write(cx, bytes)
     }
 
     fn poll_write_vectored(
-        mut self: Pin<&mut Self>,
+        self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.0).poll_write_vectored(cx, slices)
+        Pin::new(&mut self.stream().tcp).poll_write_vectored(cx, slices)
     }
 
-    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.0).poll_flush(cx)
+    /// A TCP stream holds nothing back.
+    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
     }
 
-    fn poll_close(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.0).poll_shutdown(cx)
+    fn poll_close(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream().tcp).poll_shutdown(cx)
     }
 }

@@ -1,17 +1,20 @@
 //! The promises of `Spawner` and `Dialer`, on both of tokio's schedulers.
 
-use std::io::{Read, Write};
-use std::net::TcpListener;
-use std::sync::mpsc;
-use std::task::{Context, Waker};
+use std::io::{ErrorKind, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::sync::{Arc, mpsc};
+use std::task::{Context, Wake, Waker};
 use std::thread;
 use std::time::Duration;
 
 use futures_executor::block_on;
 use futures_util::{AsyncReadExt, AsyncWriteExt, FutureExt};
-use reqflow_core::{Dialer, Spawner};
+use reqflow_core::{Dialer, Socket, Spawner};
 use reqflow_runtime_tokio::Tokio;
+use socket2::SockRef;
 use tokio::runtime::{Builder, Runtime};
+
+const PATIENCE: Duration = Duration::from_secs(20);
 
 fn current_thread() -> Runtime {
     Builder::new_current_thread().enable_all().build().unwrap()
@@ -24,6 +27,35 @@ fn from_outside(test: fn(Tokio)) {
         let outside = thread::spawn(move || test(tokio));
         let finished = runtime.block_on(runtime.spawn_blocking(|| outside.join()));
         finished.unwrap().unwrap();
+    }
+}
+
+fn connect(tokio: &Tokio) -> (Box<dyn Socket>, TcpStream) {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let socket = block_on(tokio.dial(listener.local_addr().unwrap())).unwrap();
+    let (peer, _) = listener.accept().unwrap();
+    peer.set_read_timeout(Some(PATIENCE)).unwrap();
+    (socket, peer)
+}
+
+/// Starts a read, does `event`, and returns once the reader has been woken.
+fn wake_reader(socket: &mut Box<dyn Socket>, event: impl FnOnce()) {
+    let (sender, woken) = mpsc::channel();
+    let waker = Waker::from(Arc::new(Notify(sender)));
+    // Only the latest waker counts.
+    for waker in [Waker::noop(), &waker] {
+        let mut cx = Context::from_waker(waker);
+        assert!(socket.read(&mut [0]).poll_unpin(&mut cx).is_pending());
+    }
+    event();
+    woken.recv_timeout(PATIENCE).unwrap();
+}
+
+struct Notify(mpsc::Sender<()>);
+
+impl Wake for Notify {
+    fn wake(self: Arc<Self>) {
+        let _ = self.0.send(());
     }
 }
 
@@ -47,9 +79,7 @@ fn tasks_jobs_and_timers_work_from_any_thread() {
 #[test]
 fn sockets_work_from_any_thread() {
     from_outside(|tokio| {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let mut socket = block_on(tokio.dial(listener.local_addr().unwrap())).unwrap();
-        let (mut peer, _) = listener.accept().unwrap();
+        let (mut socket, mut peer) = connect(&tokio);
         let mut word = [0; 4];
 
         block_on(socket.write_all(b"ping")).unwrap();
@@ -77,6 +107,51 @@ fn an_empty_read_sees_a_close_that_the_reactor_has_not() {
 
     let pauses = std::iter::repeat_n(Duration::from_millis(10), 2000);
     assert!(pauses.map(thread::sleep).any(|()| !is_quiet()));
+}
+
+#[test]
+fn what_arrives_while_the_reader_is_away_comes_whole_and_in_order() {
+    from_outside(|tokio| {
+        for size in [1, 100, 4096, 10_000] {
+            let sent: Vec<u8> = (0..=250).cycle().take(size).collect();
+            let (mut socket, mut peer) = connect(&tokio);
+            wake_reader(&mut socket, || peer.write_all(&sent).unwrap());
+            drop(peer);
+
+            assert_eq!(block_on(socket.read(&mut [])).unwrap(), 0);
+            let (mut received, mut piece) = (Vec::new(), [0; 7]);
+            while let count @ 1.. = block_on(socket.read(&mut piece)).unwrap() {
+                received.extend_from_slice(&piece[..count]);
+            }
+            assert_eq!(received, sent);
+        }
+    });
+}
+
+#[test]
+fn a_reset_while_the_reader_is_away_is_not_taken_for_the_end() {
+    from_outside(|tokio| {
+        let (mut socket, peer) = connect(&tokio);
+        let no_time = Some(Duration::ZERO);
+        SockRef::from(&peer).set_linger(no_time).unwrap();
+
+        wake_reader(&mut socket, || drop(peer));
+
+        let error = block_on(socket.read(&mut [0])).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::ConnectionReset);
+    });
+}
+
+#[test]
+fn a_socket_that_is_dropped_while_it_waits_closes() {
+    from_outside(|tokio| {
+        let (mut socket, mut peer) = connect(&tokio);
+        assert!(socket.read(&mut [0]).now_or_never().is_none());
+
+        drop(socket);
+
+        assert_eq!(peer.read(&mut [0]).unwrap(), 0);
+    });
 }
 
 #[test]
