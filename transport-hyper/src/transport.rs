@@ -7,7 +7,7 @@ use bytes::Bytes;
 use futures_lite::future::yield_now;
 use http::{Request, Response, Uri};
 use reqflow_core::{
-    Body, Dialer, Error, Exchange, Spawner, Transport, TransportConfig, TransportError, async_trait,
+    Body, BoxFuture, Dialer, Error, Exchange, Spawner, Transport, TransportConfig, TransportError,
 };
 
 use crate::burst::Burst;
@@ -50,6 +50,30 @@ impl HyperTransport {
         })
     }
 
+    /// A connection that is ready for the request to be written at once.
+    async fn lease(&self, uri: &Uri, exchange: &Exchange) -> Result<Lease, TransportError> {
+        exchange.connecting();
+        let address = Address::of(uri)?;
+        // If a mistake cannot be retried, the write must follow the pool's check that a connection
+        // is open at once. Such a request waits for the burst before that, not after.
+        if !exchange.is_idempotent() {
+            yield_now().await;
+        }
+        let mut lease = match self.pool.checkout(address, exchange).await? {
+            Checkout::Open(lease) => lease,
+            // Boxed, so that the many requests that reuse a connection have a small future.
+            Checkout::Dial(dial) => Box::pin(self.open(dial, uri, exchange)).await?,
+        };
+        // A request that is alone has nobody to wait for.
+        if let Lease::Http1(lease) = &mut lease
+            && exchange.is_idempotent()
+            && self.pool.in_use() > 1
+        {
+            self.burst.add(lease.connection().cork(), &*self.spawner);
+        }
+        Ok(lease)
+    }
+
     async fn open(
         &self,
         dial: Dial,
@@ -76,37 +100,23 @@ impl HyperTransport {
     }
 }
 
-#[async_trait]
 impl Transport for HyperTransport {
-    async fn send(
-        &self,
+    // Not `async fn`, whose future would hold the request twice. Its size shows in the speed.
+    fn send<'a: 'f, 'b: 'f, 'f>(
+        &'a self,
         mut request: Request<Bytes>,
-        exchange: &Exchange,
-    ) -> Result<Response<Body>, TransportError> {
-        exchange.connecting();
-        frame(&mut request);
-        let address = Address::of(request.uri())?;
-        // If a mistake cannot be retried, the write must follow the pool's check that a connection
-        // is open at once. Such a request waits for the burst before that, not after.
-        if !exchange.is_idempotent() {
-            yield_now().await;
-        }
-        let lease = match self.pool.checkout(address, exchange).await? {
-            Checkout::Open(lease) => lease,
-            // Boxed, so that the many requests that reuse a connection have a small future.
-            Checkout::Dial(dial) => Box::pin(self.open(dial, request.uri(), exchange)).await?,
-        };
-        exchange.writing();
-        match lease {
-            Lease::Http1(mut lease) => {
-                // A request that is alone has nobody to wait for.
-                if exchange.is_idempotent() && self.pool.in_use() > 1 {
-                    self.burst.add(lease.connection().cork(), &*self.spawner);
-                }
-                http1::send(lease, &mut request, exchange.keeps_reply()).await
+        exchange: &'b Exchange,
+    ) -> BoxFuture<'f, Result<Response<Body>, TransportError>> {
+        Box::pin(async move {
+            frame(&mut request);
+            let lease = self.lease(request.uri(), exchange).await?;
+            exchange.writing();
+            let is_kept = exchange.keeps_reply();
+            match lease {
+                Lease::Http1(lease) => http1::send(lease, &mut request, is_kept).await,
+                Lease::Http2(lease) => http2::send(lease, &mut request, is_kept)?.await,
             }
-            Lease::Http2(stream) => http2::send(stream, request, exchange.keeps_reply())?.await,
-        }
+        })
     }
 }
 
