@@ -20,14 +20,14 @@ fn read_ahead(builder: impl FnOnce(ClientBuilder) -> ClientBuilder, request: Req
 }
 
 #[test]
-fn with_every_slot_busy_a_batch_keeps_two_requests_ready_for_each() {
-    assert_eq!(read_ahead(|builder| builder, API.into()), 30);
+fn with_every_slot_busy_a_batch_keeps_a_request_ready_for_each() {
+    assert_eq!(read_ahead(|builder| builder, API.into()), 20);
     assert_eq!(
         read_ahead(
             |builder| builder.limits(Limits::new().concurrency(3)),
             API.into()
         ),
-        9
+        6
     );
 }
 

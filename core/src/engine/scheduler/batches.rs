@@ -15,7 +15,7 @@ use crate::engine::{BatchOptions, Mailbox};
 use crate::policy::Limiter;
 use crate::values::{Error, Level, Limits, Priority};
 
-/// Even with every slot taken, a batch keeps two requests ready for each, up to this many. A worker
+/// Even with every slot taken, a batch keeps a request ready for each, up to this many. A worker
 /// then goes straight on to the next, though the consumer gets its turn only after all the workers.
 const MAX_SPARE: usize = 256;
 
@@ -185,7 +185,7 @@ impl Scheduler {
                 continue;
             }
             let slots = gate.limiter().concurrency().min(client_slots);
-            let spare = slots.saturating_mul(2).min(MAX_SPARE);
+            let spare = slots.min(MAX_SPARE);
             let has_slot = gate.limiter().has_slot(Priority::Normal);
             let fits = batch.waiting < self.look_ahead.requests
                 && batch.waiting_bytes < self.look_ahead.bytes;
