@@ -1,6 +1,7 @@
 //! The benchmark: runs each scenario's contenders in turn against nginx, and reports.
 
 mod access_log;
+mod certificates;
 mod chart;
 mod figure;
 mod network;

@@ -14,6 +14,7 @@ use flate2::write::GzEncoder;
 use tempfile::TempDir;
 
 use crate::access_log::Log;
+use crate::certificates;
 use crate::scenario::{PORT, Protocol, Reply, Scenario};
 use crate::tools::{ECHO_MODULE, command, output};
 
@@ -38,23 +39,17 @@ impl<'a> Site<'a> {
             gzip.finish()?;
         }
 
-        let tls = scenario.protocol != Protocol::Http1;
-        if tls {
-            let request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes \
-                -subj /CN=bench -addext subjectAltName=IP:127.0.0.1 \
-                -addext basicConstraints=CA:FALSE -keyout key.pem -out cert.pem";
-            let mut openssl = command("openssl");
-            let made = openssl
-                .args(request.split(' '))
-                .current_dir(&folder)
-                .output()?;
-            let complaint = String::from_utf8_lossy(&made.stderr);
-            ensure!(made.status.success(), "openssl failed: {complaint}");
-        }
+        let certificate = match scenario.protocol {
+            Protocol::Http1 => None,
+            _ => Some(certificates::create(
+                folder.path(),
+                scenario.full_handshakes,
+            )?),
+        };
         Ok(Self {
             scenario,
-            certificate: tls.then(|| folder.path().join("cert.pem")),
             folder,
+            certificate,
         })
     }
 
@@ -93,7 +88,7 @@ fn config(scenario: &Scenario, log: bool) -> String {
     let body = json_of_size(Reply::Small.size());
     // The curve is named because a system's own choice can make handshakes several times dearer.
     let tls = "ssl_protocols TLSv1.3; ssl_ecdh_curve X25519; \
-        ssl_certificate cert.pem; ssl_certificate_key key.pem;";
+        ssl_certificate server.pem; ssl_certificate_key server.key;";
     let (protocol, tls) = match scenario.protocol {
         Protocol::Http1 => ("", ""),
         Protocol::Tls => ("ssl", tls),
@@ -118,6 +113,11 @@ fn config(scenario: &Scenario, log: bool) -> String {
         port = PORT,
         protocol = protocol,
         tls = tls,
+        tickets = if scenario.full_handshakes {
+            "off"
+        } else {
+            "on"
+        },
         guard = guard,
         reply = reply,
         log = if log {

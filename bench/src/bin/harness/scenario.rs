@@ -49,6 +49,9 @@ pub(crate) struct Scenario {
 
     #[serde(default)]
     pub(crate) protocol: Protocol,
+    /// The server resumes no TLS session, and has a chain of certificates for the client to verify.
+    #[serde(default)]
+    pub(crate) full_handshakes: bool,
     #[serde(default)]
     pub(crate) reply: Reply,
     /// The server closes a connection after this many.
