@@ -8,6 +8,7 @@ use http::header::CONTENT_LENGTH;
 use http::response::Parts;
 use http::{HeaderMap, HeaderValue, Method, Request, Response};
 use reqflow_core::{Body, TransportError};
+use smallvec::SmallVec;
 
 /// The most of a body that is copied to free the read buffer that it lies in.
 const SMALL: usize = 16 * 1024;
@@ -36,12 +37,19 @@ pub(super) fn reply(
         copy_values(&mut head.headers);
     }
     let mut cx = Context::from_waker(Waker::noop());
-    let mut start = Vec::new();
+    let (mut start, mut size) = (SmallVec::<[Bytes; 1]>::new(), 0);
     let next = loop {
         match chunks.poll_next_unpin(&mut cx) {
-            Poll::Ready(None) => return Response::from_parts(head, Bytes::from(start).into()),
-            Poll::Ready(Some(Ok(chunk))) if start.len() + chunk.len() <= SMALL => {
-                start.extend_from_slice(&chunk);
+            Poll::Ready(None) => {
+                let whole = match &mut start[..] {
+                    [only] if !is_kept => std::mem::take(only),
+                    pieces => pieces.concat().into(),
+                };
+                return Response::from_parts(head, whole.into());
+            }
+            Poll::Ready(Some(Ok(chunk))) if size + chunk.len() <= SMALL => {
+                size += chunk.len();
+                start.push(chunk);
             }
             Poll::Ready(next) => break next,
             Poll::Pending => break None,
@@ -55,7 +63,7 @@ pub(super) fn reply(
         }
         other => other,
     });
-    let start = (!start.is_empty()).then(|| Ok(start.into()));
+    let start = (!start.is_empty()).then(|| Ok(start.concat().into()));
     let body = stream::iter(start.into_iter().chain(next)).chain(rest);
     Response::from_parts(head, Body::streaming(body))
 }
