@@ -14,7 +14,9 @@ use crate::burst::Burst;
 use crate::connect::{ConnectError, Connection, Connector, Resolver, SystemResolver};
 use crate::exchange::{frame, http1, http2};
 use crate::origin::Address;
-use crate::pool::{Checkout, Dial, Lease, Pool};
+use crate::pool::{Checkout, Dial, Http1Lease, Lease, Pool};
+
+type Reply<'a> = BoxFuture<'a, Result<Response<Body>, TransportError>>;
 
 /// A [`Transport`] that speaks HTTP/1.1, and HTTP/2 with the https servers that offer it.
 ///
@@ -50,28 +52,33 @@ impl HyperTransport {
         })
     }
 
-    /// A connection that is ready for the request to be written at once.
+    /// Waits for a connection that is ready for a request to be written at once.
     async fn lease(&self, uri: &Uri, exchange: &Exchange) -> Result<Lease, TransportError> {
-        exchange.connecting();
         let address = Address::of(uri)?;
         // If a mistake cannot be retried, the write must follow the pool's check that a connection
         // is open at once. Such a request waits for the burst before that, not after.
         if !exchange.is_idempotent() {
             yield_now().await;
         }
-        let mut lease = match self.pool.checkout(address, exchange).await? {
-            Checkout::Open(lease) => lease,
-            // Boxed, so that the many requests that reuse a connection have a small future.
-            Checkout::Dial(dial) => Box::pin(self.open(dial, uri, exchange)).await?,
-        };
+        match self.pool.checkout(address, exchange).await? {
+            Checkout::Open(lease) => Ok(lease),
+            // Boxed, so that the requests that reuse a connection have a small future.
+            Checkout::Dial(dial) => Box::pin(self.open(dial, uri, exchange)).await,
+        }
+    }
+
+    fn send_http1(
+        &self,
+        mut lease: Http1Lease,
+        request: Request<Bytes>,
+        exchange: &Exchange,
+    ) -> Reply<'static> {
         // A request that is alone has nobody to wait for.
-        if let Lease::Http1(lease) = &mut lease
-            && exchange.is_idempotent()
-            && self.pool.in_use() > 1
-        {
+        if exchange.is_idempotent() && self.pool.in_use() > 1 {
             self.burst.add(lease.connection().cork(), &*self.spawner);
         }
-        Ok(lease)
+        exchange.writing();
+        Box::pin(http1::send(lease, request, exchange.keeps_reply()))
     }
 
     async fn open(
@@ -101,20 +108,28 @@ impl HyperTransport {
 }
 
 impl Transport for HyperTransport {
-    // Not `async fn`, whose future would hold the request twice. Its size shows in the speed.
+    // Not `async fn`, so that the usual request goes straight to hyper, and no future has to hold
+    // it. Even then, nothing is written until the future is polled.
     fn send<'a: 'f, 'b: 'f, 'f>(
         &'a self,
         mut request: Request<Bytes>,
         exchange: &'b Exchange,
-    ) -> BoxFuture<'f, Result<Response<Body>, TransportError>> {
+    ) -> Reply<'f> {
+        exchange.connecting();
+        frame(&mut request);
+        if exchange.is_idempotent()
+            && let Ok(address) = Address::of(request.uri())
+            && let Some(lease) = self.pool.idle_http1(address, exchange)
+        {
+            return self.send_http1(lease, request, exchange);
+        }
         Box::pin(async move {
-            frame(&mut request);
-            let lease = self.lease(request.uri(), exchange).await?;
-            exchange.writing();
-            let is_kept = exchange.keeps_reply();
-            match lease {
-                Lease::Http1(lease) => http1::send(lease, &mut request, is_kept).await,
-                Lease::Http2(lease) => http2::send(lease, &mut request, is_kept)?.await,
+            match self.lease(request.uri(), exchange).await? {
+                Lease::Http1(lease) => self.send_http1(lease, request, exchange).await,
+                Lease::Http2(lease) => {
+                    exchange.writing();
+                    http2::send(lease, request, exchange.keeps_reply())?.await
+                }
             }
         })
     }

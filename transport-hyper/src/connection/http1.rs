@@ -2,11 +2,10 @@
 
 use std::future::poll_fn;
 use std::mem;
-use std::pin::pin;
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
-use futures_util::FutureExt;
+use futures_util::future::{self, BoxFuture, FutureExt, TryFutureExt};
 use http::header::{HOST, PROXY_AUTHORIZATION};
 use http::{HeaderValue, Method, Request, Response, Uri};
 use http_body_util::Full;
@@ -30,10 +29,15 @@ const MAX_HEADERS: usize = 5000;
 /// The most bytes in a reply's heads together. hyper limits one, but skips any number of 1xx.
 const MAX_HEADS: u64 = 1 << 20;
 
+/// The largest body that hyper may copy after its head.
+const MAX_COPIED: usize = 4096;
+
 pub(crate) struct Http1 {
     stage: Stage,
     /// Its stream is a [`Replay`], which can send nothing.
     replaying: bool,
+    /// Whether hyper writes bodies from where they lie, which costs more for small ones.
+    is_vectored: bool,
     relay: Relay,
     tcp: Tcp,
     host: HeaderValue,
@@ -52,6 +56,15 @@ struct Session {
     sender: SendRequest<Full<Bytes>>,
     driver: Connection<Io, Full<Bytes>>,
 }
+
+/// A request that hyper has been given.
+pub(crate) struct Queued {
+    method: Method,
+    head: Head,
+}
+
+/// Boxed, since hyper's future is large: it has room to hand the whole request back.
+type Head = BoxFuture<'static, Result<Response<Incoming>, NoReply>>;
 
 /// Why an exchange ended before the head of its reply.
 enum NoReply {
@@ -97,6 +110,7 @@ impl Http1 {
         Box::new(Self {
             stage: Stage::Bare(io),
             replaying: false,
+            is_vectored: false,
             relay: Relay::default(),
             tcp,
             host,
@@ -131,7 +145,7 @@ impl Http1 {
     }
 
     /// Adds what this connection's peer needs to know where `request` is going.
-    pub(crate) fn address(&self, request: &mut Request<Bytes>) {
+    fn address(&self, request: &mut Request<Bytes>) {
         let headers = request.headers_mut();
         headers.entry(HOST).or_insert_with(|| self.host.clone());
         match &self.peer {
@@ -147,18 +161,35 @@ impl Http1 {
         }
     }
 
-    /// Takes `request`, sends it, and waits for the head of its reply.
-    pub(crate) async fn exchange(
-        &mut self,
-        request: &mut Request<Bytes>,
-    ) -> Result<Response<Incoming>, TransportError> {
-        let method = request.method().clone();
+    /// Hands `request` to hyper, which writes it once its [`reply`](Self::reply) is awaited.
+    pub(crate) fn queue(&mut self, mut request: Request<Bytes>) -> Queued {
+        self.address(&mut request);
+        if request.body().len() > MAX_COPIED && !mem::replace(&mut self.is_vectored, true) {
+            // Only a new session takes new settings.
+            self.shrink();
+        }
         self.start(lenient);
-        match self.send(request).await {
+        let method = request.method().clone();
+        let head = match &mut self.stage {
+            Stage::Running(session) => {
+                let head = session.sender.try_send_request(request.map(Full::new));
+                head.map_err(NoReply::from).boxed()
+            }
+            Stage::Bare(_) | Stage::Ended(_) => future::err(NoReply::Unsent).boxed(),
+        };
+        Queued { method, head }
+    }
+
+    /// Waits for the head of a request's reply.
+    pub(crate) async fn reply(
+        &mut self,
+        queued: Queued,
+    ) -> Result<Response<Incoming>, TransportError> {
+        match self.head(queued.head).await {
             Ok(reply) => Ok(reply),
             Err(NoReply::Unsent) => Err(failure::stale()),
             Err(NoReply::Endless) => Err(failure::head_too_large()),
-            Err(NoReply::TooLarge) => Box::pin(self.read_again(method)).await,
+            Err(NoReply::TooLarge) => self.read_again(queued.method).boxed().await,
             Err(NoReply::Broken(error)) => Err(failure::http1(error)),
         }
     }
@@ -181,27 +212,25 @@ impl Http1 {
         // The method decides whether the reply has a body.
         let mut stand_in = Request::default();
         *stand_in.method_mut() = method;
-        self.send(&mut stand_in).await.map_err(|why| match why {
+        let stand_in = self.queue(stand_in);
+        self.head(stand_in.head).await.map_err(|why| match why {
             NoReply::Broken(error) => failure::http1(error),
             // The real request was sent, whatever became of its stand-in.
             NoReply::Unsent | NoReply::Endless | NoReply::TooLarge => failure::head_too_large(),
         })
     }
 
-    async fn send(&mut self, request: &mut Request<Bytes>) -> Result<Response<Incoming>, NoReply> {
-        let Stage::Running(session) = &mut self.stage else {
-            return Err(NoReply::Unsent);
-        };
-        let request = mem::take(request).map(Full::new);
-        let mut reply = pin!(session.sender.try_send_request(request));
+    fn head(
+        &mut self,
+        mut head: Head,
+    ) -> impl Future<Output = Result<Response<Incoming>, NoReply>> {
         let start = self.tcp.bytes_read();
-        poll_fn(|cx| match self.poll(cx, |cx| reply.as_mut().poll(cx)) {
+        poll_fn(move |cx| match self.poll(cx, |cx| head.poll_unpin(cx)) {
             Poll::Pending if self.tcp.bytes_read() - start > MAX_HEADS => {
                 Poll::Ready(Err(NoReply::Endless))
             }
-            reply => reply.map_err(NoReply::from),
+            head => head,
         })
-        .await
     }
 
     /// Polls `end`, the far end of one of the connection's channels, and runs the connection if
@@ -226,8 +255,9 @@ impl Http1 {
     fn start(&mut self, settings: impl FnOnce() -> Builder) {
         if matches!(self.stage, Stage::Bare(_))
             && let Stage::Bare(io) = self.stage.take()
+            && let handshake = settings().writev(self.is_vectored).handshake(io)
             // HTTP/1 has no handshake, so this neither waits nor fails.
-            && let Some(Ok((sender, driver))) = settings().handshake(io).now_or_never()
+            && let Some(Ok((sender, driver))) = handshake.now_or_never()
         {
             self.stage = Stage::Running(Box::new(Session { sender, driver }));
             self.relay.context().waker().wake_by_ref();

@@ -13,17 +13,18 @@ use super::message;
 use crate::failure;
 use crate::pool::Http1Lease;
 
-/// Sends `request`, which is taken. It is passed by reference because every future on the way
-/// would otherwise hold a copy, and their size shows in the speed.
-pub(crate) async fn send(
+/// Queues the request, and returns the future of its reply.
+pub(crate) fn send(
     mut lease: Http1Lease,
-    request: &mut Request<Bytes>,
+    request: Request<Bytes>,
     is_kept: bool,
-) -> Result<Response<Body>, TransportError> {
-    lease.connection().address(request);
-    let (head, incoming) = lease.connection().exchange(request).await?.into_parts();
-    let lease = Some(lease);
-    Ok(message::reply(head, Chunks { incoming, lease }, is_kept))
+) -> impl Future<Output = Result<Response<Body>, TransportError>> {
+    let queued = lease.connection().queue(request);
+    async move {
+        let (head, incoming) = lease.connection().reply(queued).await?.into_parts();
+        let lease = Some(lease);
+        Ok(message::reply(head, Chunks { incoming, lease }, is_kept))
+    }
 }
 
 /// A reply's body. It holds the connection, and returns it to the pool with its last byte.

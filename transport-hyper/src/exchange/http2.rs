@@ -17,13 +17,13 @@ use super::message;
 use crate::failure;
 use crate::pool::{Ending, StreamLease};
 
-/// Takes `request`, queues it, and returns the future of its reply.
+/// Queues the request, and returns the future of its reply.
 pub(crate) fn send(
     mut lease: StreamLease,
-    request: &mut Request<Bytes>,
+    request: Request<Bytes>,
     is_kept: bool,
-) -> Result<impl Future<Output = Result<Response<Body>, TransportError>> + use<>, TransportError> {
-    let (mut head, body) = std::mem::take(request).into_parts();
+) -> Result<impl Future<Output = Result<Response<Body>, TransportError>>, TransportError> {
+    let (mut head, body) = request.into_parts();
     translate(&mut head)?;
     let mut sender = lease.connection().sender();
     match sender.send_request(Request::from_parts(head, ()), body.is_empty()) {

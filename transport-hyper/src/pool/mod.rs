@@ -20,6 +20,7 @@ pub(crate) use lease::{Dial, Http1Lease, Lease, Spare, StreamLease};
 pub(crate) use link::Ending;
 pub(crate) use state::Miss;
 
+use crate::connection::Http1;
 use crate::origin::Address;
 use crate::tcp::Tcp;
 use ids::{HostId, Ticket};
@@ -73,9 +74,7 @@ impl Pool {
             };
             match grant {
                 Grant::Http1(connection, since) => {
-                    let mut lease = Http1Lease::new(self.clone(), host, connection);
-                    let connection = lease.connection();
-                    if connection.is_ready() && self.is_open(connection.tcp(), since, exchange) {
+                    if let Some(lease) = self.if_usable(host, connection, since, exchange) {
                         return Ok(Checkout::Open(Lease::Http1(lease)));
                     }
                 }
@@ -94,6 +93,16 @@ impl Pool {
                 }
             }
         }
+    }
+
+    /// The newest idle HTTP/1 connection to `address`, if there is one and it is alive.
+    pub(crate) fn idle_http1(
+        self: &Arc<Self>,
+        address: Address<'_>,
+        exchange: &Exchange,
+    ) -> Option<Http1Lease> {
+        let (host, connection, since) = self.update(|state| state.take_idle_of(address))?;
+        self.if_usable(host, connection, since, exchange)
     }
 
     /// How many sockets are being opened or used.
@@ -116,6 +125,19 @@ impl Pool {
         if let Some(task) = self.expiry.lock().take() {
             task.abort();
         }
+    }
+
+    /// Closes a connection that has been idle, unless it can take a request.
+    fn if_usable(
+        self: &Arc<Self>,
+        host: HostId,
+        connection: Box<Http1>,
+        since: Instant,
+        exchange: &Exchange,
+    ) -> Option<Http1Lease> {
+        let mut lease = Http1Lease::new(self.clone(), host, connection);
+        let connection = lease.connection();
+        (connection.is_ready() && self.is_open(connection.tcp(), since, exchange)).then_some(lease)
     }
 
     /// Asks the system about an idle connection, since the runtime may not have seen it close.

@@ -79,6 +79,16 @@ impl State {
         (id, grant)
     }
 
+    /// Takes an idle HTTP/1 connection. A host that has one has nobody in line.
+    pub(super) fn take_idle_of(
+        &mut self,
+        address: Address<'_>,
+    ) -> Option<(HostId, Box<Http1>, Instant)> {
+        let &id = self.names[usize::from(address.secure)].get(address.authority)?;
+        let (connection, since) = self.take_idle(id)?;
+        Some((id, connection, since))
+    }
+
     /// Takes what a waiter was given. If that is nothing yet, `waker` hears when it is.
     pub(super) fn collect(&mut self, id: HostId, ticket: Ticket, waker: &Waker) -> Option<Grant> {
         self.granted.remove(&ticket).or_else(|| {
@@ -241,16 +251,20 @@ impl State {
         host
     }
 
+    fn take_idle(&mut self, id: HostId) -> Option<(Box<Http1>, Instant)> {
+        let idle = self.idle.remove(self.hosts[id].idle.pop_back()?);
+        let Kept::Http1(connection) = idle.connection else {
+            unreachable!("a host's idle slots hold HTTP/1 connections");
+        };
+        Some((connection, idle.since))
+    }
+
     /// Prefers the newest idle connection and the oldest link, so that any surplus expires.
     fn reuse(&mut self, id: HostId) -> Option<Grant> {
-        let host = &mut self.hosts[id];
-        if let Some(slot) = host.idle.pop_back() {
-            let idle = self.idle.remove(slot);
-            let Kept::Http1(connection) = idle.connection else {
-                unreachable!("a host's idle slots hold HTTP/1 connections");
-            };
-            return Some(Grant::Http1(connection, idle.since));
+        if let Some((connection, since)) = self.take_idle(id) {
+            return Some(Grant::Http1(connection, since));
         }
+        let host = &mut self.hosts[id];
         let quota = host.quota;
         let link = host.links.iter_mut().find(|link| link.has_room(quota))?;
         if link.calls_for_successor(quota) && self.sockets < self.max_sockets {

@@ -1,10 +1,14 @@
 //! Reuse, the cap on sockets, fairness and closing.
 
 use std::cell::Cell;
+use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use futures_util::future::{join, join_all};
 use futures_util::{FutureExt, poll};
+use http::Request;
+use reqflow_core::{Exchange, Transport};
 use reqflow_tests::{Certificate, Fault, Gate, Reply, Server, ServerBuilder};
 
 use crate::rig::{Rig, capped, config, http2_server, until};
@@ -33,6 +37,39 @@ async fn requests_in_a_row_share_one_connection() {
             rig.get(server.url("/")).await.unwrap();
         }
         assert_eq!(rig.runtime.dialled(), 1);
+    }
+}
+
+#[tokio::test]
+async fn small_and_large_uploads_share_one_connection() {
+    for kind in each_kind() {
+        let server = kind.start(|request| Reply::ok(request.body.clone()));
+        let rig = Rig::new(&config());
+        for size in [0, 10, 4096, 4097, 10, 1 << 20, 0] {
+            let body: Bytes = (0..=250).cycle().take(size).collect();
+            let request = Request::put(server.url("/")).body(body.clone()).unwrap();
+
+            assert!(*rig.send(request).await.unwrap().body() == body, "{size}");
+        }
+        assert_eq!(rig.runtime.dialled(), 1);
+    }
+}
+
+#[tokio::test]
+async fn an_exchange_that_is_never_polled_sends_nothing() {
+    for kind in each_kind() {
+        let server = kind.start(|_| Reply::ok(""));
+        let rig = Rig::new(&config());
+        rig.get(server.url("/")).await.unwrap();
+        let exchange = Exchange::new(Arc::new(rig.runtime.clone()), true);
+        let request = Request::get(server.url("/unpolled")).body(Bytes::new());
+
+        let unpolled = rig.transport.send(request.unwrap(), &exchange);
+        rig.get(server.url("/")).await.unwrap();
+        drop(unpolled);
+        rig.get(server.url("/")).await.unwrap();
+
+        assert_eq!(server.hits("/unpolled"), 0);
     }
 }
 
