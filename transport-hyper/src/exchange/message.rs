@@ -56,14 +56,14 @@ pub(super) fn reply(
         }
     };
     // A body that comes late and in one piece would be kept as it is.
-    let mut untouched = start.is_empty() && next.is_none();
+    let mut untouched = size == 0 && next.is_none();
     let rest = chunks.map(move |chunk| match chunk {
         Ok(first) if std::mem::take(&mut untouched) && first.len() <= SMALL => {
             Ok(Bytes::copy_from_slice(&first))
         }
         other => other,
     });
-    let start = (!start.is_empty()).then(|| Ok(start.concat().into()));
+    let start = (size > 0).then(|| Ok(start.concat().into()));
     let body = stream::iter(start.into_iter().chain(next)).chain(rest);
     Response::from_parts(head, Body::streaming(body))
 }
