@@ -1,10 +1,13 @@
-//! A smol stream as a [`Socket`](reqflow_core::Socket).
+//! A smol stream as a [`Socket`].
 
 use std::io::{self, IoSlice, Read};
 use std::net::TcpStream;
+#[cfg(unix)]
+use std::os::fd::{AsFd, BorrowedFd};
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
+use reqflow_core::Socket;
 use smol::Async;
 use smol::io::{AsyncRead, AsyncWrite};
 
@@ -20,6 +23,13 @@ impl SmolSocket {
             stream,
             drained: true,
         }
+    }
+}
+
+impl Socket for SmolSocket {
+    #[cfg(unix)]
+    fn descriptor(&self) -> Option<BorrowedFd<'_>> {
+        Some(self.stream.as_fd())
     }
 }
 

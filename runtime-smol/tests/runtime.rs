@@ -18,6 +18,17 @@ fn connected_pair() -> (Box<dyn Socket>, TcpStream) {
     (socket, listener.accept().unwrap().0)
 }
 
+#[cfg(unix)]
+#[test]
+fn the_descriptor_is_the_dialled_sockets() {
+    let (socket, peer) = connected_pair();
+
+    let copy = socket.descriptor().unwrap().try_clone_to_owned().unwrap();
+
+    let address = TcpStream::from(copy).local_addr().unwrap();
+    assert_eq!(address, peer.peer_addr().unwrap());
+}
+
 #[test]
 fn tasks_jobs_and_timers_run_with_nobody_holding_them() {
     let smol = Smol::new();

@@ -1,4 +1,4 @@
-//! A tokio stream as a [`Socket`](reqflow_core::Socket).
+//! A tokio stream as a [`Socket`].
 //!
 //! A small reply is read as soon as the reactor reports it, before the task that wants it runs.
 //! The reads of one turn then follow each other, instead of alternating with all the code that
@@ -6,6 +6,8 @@
 
 use std::io::{self, IoSlice};
 use std::mem::MaybeUninit;
+#[cfg(unix)]
+use std::os::fd::{AsFd, BorrowedFd};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -13,10 +15,12 @@ use std::task::{Context, Poll, Wake, Waker, ready};
 
 use futures_util::io::{AsyncRead, AsyncWrite};
 use futures_util::task::AtomicWaker;
-use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
+use parking_lot::Mutex;
+use reqflow_core::Socket;
 use socket2::SockRef;
 use tokio::io::{AsyncRead as _, AsyncWrite as _, ReadBuf};
 use tokio::net::TcpStream;
+use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
 
 /// The most that is read ahead.
 const SMALL: usize = 4096;
@@ -25,6 +29,7 @@ pub(crate) struct TokioSocket {
     shared: Arc<Shared>,
     /// What tokio is given to wake. It is `shared` again.
     waker: Waker,
+    writer: OwnedWriteHalf,
 }
 
 struct Shared {
@@ -36,7 +41,7 @@ struct Shared {
 }
 
 struct Stream {
-    tcp: TcpStream,
+    tcp: OwnedReadHalf,
     /// The result of a read that nobody has had yet. No bytes mean the end of the stream.
     ahead: Option<io::Result<Vec<u8>>>,
     /// Whether the last read was large. The next is then better left to the reader's own buffer.
@@ -45,6 +50,7 @@ struct Stream {
 
 impl TokioSocket {
     pub(crate) fn new(tcp: TcpStream) -> Self {
+        let (tcp, writer) = tcp.into_split();
         let shared = Arc::new(Shared {
             stream: Mutex::new(Some(Stream {
                 tcp,
@@ -55,13 +61,18 @@ impl TokioSocket {
             is_waiting: AtomicBool::new(false),
         });
         let waker = shared.clone().into();
-        Self { shared, waker }
+        Self {
+            shared,
+            waker,
+            writer,
+        }
     }
+}
 
-    fn stream(&self) -> MappedMutexGuard<'_, Stream> {
-        MutexGuard::map(self.shared.stream.lock(), |stream| {
-            stream.as_mut().expect("the socket is alive")
-        })
+impl Socket for TokioSocket {
+    #[cfg(unix)]
+    fn descriptor(&self) -> Option<BorrowedFd<'_>> {
+        Some(self.writer.as_ref().as_fd())
     }
 }
 
@@ -111,8 +122,8 @@ impl Stream {
     }
 
     /// Asks the system, since tokio knows only what its reactor saw when it last ran.
-    fn poll_readable(&self, cx: &mut Context<'_>) -> Poll<io::Result<usize>> {
-        match SockRef::from(&self.tcp).peek(&mut [MaybeUninit::uninit()]) {
+    fn poll_readable(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<usize>> {
+        match SockRef::from(self.tcp.as_ref()).peek(&mut [MaybeUninit::uninit()]) {
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
                 self.tcp.poll_peek(cx, &mut ReadBuf::new(&mut [0]))
             }
@@ -128,7 +139,9 @@ impl AsyncRead for TokioSocket {
         buffer: &mut [u8],
     ) -> Poll<io::Result<usize>> {
         let Shared {
-            reader, is_waiting, ..
+            stream,
+            reader,
+            is_waiting,
         } = &*self.shared;
         reader.register(cx.waker());
         if is_waiting.load(Ordering::Acquire) && !buffer.is_empty() {
@@ -136,9 +149,9 @@ impl AsyncRead for TokioSocket {
         }
         // Set first, so that a wake during the read is not lost.
         is_waiting.store(true, Ordering::Release);
-        let read = self
-            .stream()
-            .poll_read(&mut Context::from_waker(&self.waker), buffer);
+        let mut stream = stream.lock();
+        let stream = stream.as_mut().expect("the socket is alive");
+        let read = stream.poll_read(&mut Context::from_waker(&self.waker), buffer);
         if read.is_ready() {
             is_waiting.store(false, Ordering::Release);
         }
@@ -152,7 +165,7 @@ impl AsyncWrite for TokioSocket {
         cx: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.stream().tcp).poll_write(cx, bytes)
+        Pin::new(&mut self.get_mut().writer).poll_write(cx, bytes)
     }
 
     fn poll_write_vectored(
@@ -160,7 +173,7 @@ impl AsyncWrite for TokioSocket {
         cx: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.stream().tcp).poll_write_vectored(cx, slices)
+        Pin::new(&mut self.get_mut().writer).poll_write_vectored(cx, slices)
     }
 
     /// A TCP stream holds nothing back.
@@ -169,6 +182,6 @@ impl AsyncWrite for TokioSocket {
     }
 
     fn poll_close(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream().tcp).poll_shutdown(cx)
+        Pin::new(&mut self.get_mut().writer).poll_shutdown(cx)
     }
 }

@@ -93,6 +93,21 @@ fn sockets_work_from_any_thread() {
     });
 }
 
+#[cfg(unix)]
+#[test]
+fn what_is_sent_to_the_descriptor_joins_the_stream() {
+    from_outside(|tokio| {
+        let (mut socket, peer) = connect(&tokio);
+
+        let descriptor = socket.descriptor().unwrap();
+        SockRef::from(&descriptor).send(b"pi").unwrap();
+        block_on(socket.write_all(b"ng")).unwrap();
+        drop(socket);
+
+        assert_eq!(std::io::read_to_string(peer).unwrap(), "ping");
+    });
+}
+
 #[test]
 fn an_empty_read_sees_a_close_that_the_reactor_has_not() {
     let runtime = current_thread();

@@ -6,11 +6,15 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use futures_util::io::{AsyncRead, AsyncWrite};
-use reqflow_core::Socket;
 
-/// A stream, plain or encrypted, behind the I/O traits of hyper and h2.
+/// A stream of bytes, plain or encrypted.
+pub(crate) trait Duplex: AsyncRead + AsyncWrite + Send + Unpin + 'static {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin + 'static> Duplex for T {}
+
+/// A [`Duplex`] behind the I/O traits of hyper and h2.
 pub(crate) struct Io {
-    stream: Box<dyn Socket>,
+    stream: Box<dyn Duplex>,
     /// Both libraries flush at every poll, and most polls write nothing.
     unflushed: bool,
     /// Reads since the last one that had to wait.
@@ -28,7 +32,7 @@ thread_local! {
 }
 
 impl Io {
-    pub(crate) fn new(stream: Box<dyn Socket>) -> Self {
+    pub(crate) fn new(stream: Box<dyn Duplex>) -> Self {
         Self {
             stream,
             unflushed: false,
@@ -36,7 +40,7 @@ impl Io {
         }
     }
 
-    pub(crate) fn into_inner(self) -> Box<dyn Socket> {
+    pub(crate) fn into_inner(self) -> Box<dyn Duplex> {
         self.stream
     }
 

@@ -2,6 +2,8 @@
 
 use std::io;
 use std::net::SocketAddr;
+#[cfg(unix)]
+use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -61,6 +63,11 @@ impl<T: Dialer + ?Sized> Dialer for Arc<T> {
 /// A read into an empty buffer takes nothing, and asks the system itself rather than the reactor:
 /// it is ready if bytes or the end of the stream are waiting, and otherwise pending. That is how a
 /// pool sees that an idle connection has closed.
-pub trait Socket: AsyncRead + AsyncWrite + Send + Unpin + 'static {}
-
-impl<T: AsyncRead + AsyncWrite + Send + Unpin + 'static> Socket for T {}
+pub trait Socket: AsyncRead + AsyncWrite + Send + Unpin + 'static {
+    /// The system's socket, if sending to it is the same as writing to this stream. A transport
+    /// can then send to many in one system call. A stream that alters or watches writes has none.
+    #[cfg(unix)]
+    fn descriptor(&self) -> Option<BorrowedFd<'_>> {
+        None
+    }
+}

@@ -12,12 +12,12 @@ use std::time::Duration;
 
 use futures_util::future::{Either, select};
 use http::{HeaderValue, Uri};
-use reqflow_core::{Dialer, Error, ErrorKind, Socket, Spawner, TransportConfig, TransportError};
+use reqflow_core::{Dialer, Error, ErrorKind, Spawner, TransportConfig, TransportError};
 
 pub use dns::{Resolver, SystemResolver};
 
 use crate::connection::{Driver, Http1, Http2, Peer};
-use crate::io::Io;
+use crate::io::{Duplex, Io};
 use crate::origin::{Address, Origin};
 use crate::pool::{Miss, Pool};
 use crate::tcp::Tcp;
@@ -135,7 +135,7 @@ impl Connector {
         origin: &Origin,
         proxy: Option<&Proxy>,
     ) -> Result<Connection, TransportError> {
-        let mut stream: Box<dyn Socket> = Box::new(tcp.clone());
+        let mut stream: Box<dyn Duplex> = Box::new(tcp.clone());
         let mut peer = Peer::Origin;
         if let Some(proxy) = proxy {
             if proxy.origin.secure {

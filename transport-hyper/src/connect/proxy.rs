@@ -9,11 +9,11 @@ use http::header::{HOST, PROXY_AUTHORIZATION};
 use http::{HeaderValue, Request, StatusCode, Uri};
 use http_body_util::Empty;
 use hyper_util::client::proxy::matcher::Matcher;
-use reqflow_core::{Error, ErrorKind, Proxy as Setting, Socket, TransportError};
+use reqflow_core::{Error, ErrorKind, Proxy as Setting, TransportError};
 use url::Url;
 
 use crate::connection::lenient;
-use crate::io::Io;
+use crate::io::{Duplex, Io};
 use crate::origin::{Address, Origin};
 
 /// The port that curl assumes for an http proxy.
@@ -123,9 +123,9 @@ impl Proxy {
     /// Asks the proxy at the end of `stream` to connect it to `target`.
     pub(super) async fn tunnel(
         &self,
-        stream: Box<dyn Socket>,
+        stream: Box<dyn Duplex>,
         target: &Origin,
-    ) -> Result<Box<dyn Socket>, TransportError> {
+    ) -> Result<Box<dyn Duplex>, TransportError> {
         let failed = |why: &dyn Display| {
             let message = format!(
                 "the proxy {} did not connect to {target}: {why}",

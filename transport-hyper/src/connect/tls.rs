@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures_rustls::TlsConnector;
 use futures_util::io::BufReader;
-use reqflow_core::{Error, ErrorKind, Identity, Socket, Spawner, TransportConfig, TransportError};
+use reqflow_core::{Error, ErrorKind, Identity, Spawner, TransportConfig, TransportError};
 use rustls::ClientConfig;
 use rustls::crypto::aws_lc_rs;
 use rustls::pki_types::pem::PemObject;
@@ -12,6 +12,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 
 use super::verify::Verifier;
 use crate::failure;
+use crate::io::Duplex;
 use crate::origin::Origin;
 
 /// Room for the largest record. Left to itself, rustls reads 4 KiB at a time.
@@ -77,10 +78,10 @@ impl Tls {
     /// Shakes hands with `server`, and says whether it chose HTTP/2.
     pub(super) async fn secure(
         &self,
-        stream: Box<dyn Socket>,
+        stream: Box<dyn Duplex>,
         server: &Origin,
         offer: Offer,
-    ) -> Result<(Box<dyn Socket>, bool), TransportError> {
+    ) -> Result<(Box<dyn Duplex>, bool), TransportError> {
         let name = ServerName::try_from(server.name().to_owned()).map_err(|_| {
             let message = format!("no certificate can be for the name {}", server.name());
             TransportError::new(ErrorKind::Tls, message).unsent()

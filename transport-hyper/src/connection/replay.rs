@@ -10,16 +10,17 @@ use std::task::{Context, Poll};
 
 use bytes::Bytes;
 use futures_util::io::{AsyncRead, AsyncReadExt, AsyncWrite, Chain, Cursor};
-use reqflow_core::Socket;
+
+use crate::io::Duplex;
 
 /// Swallows what is written. After that it gives what was read before, then the rest.
 pub(super) struct Replay {
-    reply: Chain<Cursor<Bytes>, Box<dyn Socket>>,
+    reply: Chain<Cursor<Bytes>, Box<dyn Duplex>>,
     asked: bool,
 }
 
 impl Replay {
-    pub(super) fn new(already_read: Bytes, rest: Box<dyn Socket>) -> Self {
+    pub(super) fn new(already_read: Bytes, rest: Box<dyn Duplex>) -> Self {
         Self {
             reply: Cursor::new(already_read).chain(rest),
             asked: false,

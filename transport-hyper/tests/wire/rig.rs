@@ -221,6 +221,8 @@ struct Counted {
 
 type Polled<T> = Poll<io::Result<T>>;
 
+impl Socket for Counted {}
+
 impl AsyncRead for Counted {
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context, buffer: &mut [u8]) -> Polled<usize> {
         Pin::new(&mut self.socket).poll_read(cx, buffer)
