@@ -26,6 +26,7 @@
 //! |---|---|
 //! | `hyper` (default), `isahc` | a transport: hyper with rustls, or libcurl |
 //! | `tokio` (default), `smol` | a runtime |
+//! | `io-uring` | for hyper on Linux, fewer system calls when many small requests are in flight |
 //! | `testing` | `testing::Mock` and `testing::Sim`, for tests with no socket and no real clock |
 //!
 //! With several on, a [`Backend`] names the pair.

@@ -4,8 +4,10 @@
 //! stream on an HTTP/2 connection, or leave to open a new one, and waits its turn if it can have
 //! none of them. An HTTP/1 connection runs inside the task of the request that holds it. An
 //! HTTP/2 connection is shared, so it has a task of its own.
+//!
+//! With the `io-uring` feature, on Linux, small HTTP/1 requests that are ready together leave in
+//! one system call.
 
-mod burst;
 mod connect;
 mod connection;
 mod exchange;

@@ -10,11 +10,11 @@ use reqflow_core::{
     Body, BoxFuture, Dialer, Error, Exchange, Spawner, Transport, TransportConfig, TransportError,
 };
 
-use crate::burst::Burst;
 use crate::connect::{ConnectError, Connection, Connector, Resolver, SystemResolver};
 use crate::exchange::{frame, http1, http2};
 use crate::origin::Address;
 use crate::pool::{Checkout, Dial, Http1Lease, Lease, Pool};
+use crate::tcp::Burst;
 
 type Reply<'a> = BoxFuture<'a, Result<Response<Body>, TransportError>>;
 
@@ -25,7 +25,7 @@ type Reply<'a> = BoxFuture<'a, Result<Response<Body>, TransportError>>;
 pub struct HyperTransport {
     pool: Arc<Pool>,
     connector: Connector,
-    burst: Burst,
+    burst: Arc<Burst>,
     spawner: Arc<dyn Spawner>,
 }
 
@@ -47,7 +47,7 @@ impl HyperTransport {
         Ok(Self {
             pool: Pool::new(runtime.clone(), config)?,
             connector: Connector::new(runtime.clone(), runtime.clone(), resolver, config)?,
-            burst: Burst::default(),
+            burst: Arc::default(),
             spawner: runtime,
         })
     }

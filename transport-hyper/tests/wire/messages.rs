@@ -6,10 +6,11 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::FutureExt;
-use futures_util::future::try_join_all;
+use futures_util::future::{join, join_all, try_join_all};
 use http::Request;
 use reqflow_core::{ErrorKind, Exchange, Transport};
 use reqflow_tests::{Certificate, Gate, Reply, Server};
+use tokio::task::unconstrained;
 
 use crate::rig::{Rig, capped, config, http2_server, until};
 
@@ -58,11 +59,58 @@ async fn requests_arrive_whole_through_a_socket_that_is_often_full() {
             let send = |_| rig.send(request().body(body.clone()).unwrap());
 
             // Several, since only a request that has company is held for a burst.
-            let replies = try_join_all((0..3).map(send)).await.unwrap();
+            let replies = try_join_all((0..10).map(send)).await.unwrap();
 
             assert!(replies.iter().all(|reply| *reply.body() == body));
         }
-        assert!(rig.runtime.dialled() <= 3);
+        assert!(rig.runtime.dialled() <= 10);
+    }
+}
+
+fn has_io_uring() -> bool {
+    cfg_select! {
+        all(feature = "io-uring", target_os = "linux") => {
+            let ring: std::io::Result<io_uring::IoUring> =
+                io_uring::IoUring::builder().setup_submit_all().build(1);
+            ring.is_ok()
+        }
+        _ => { false }
+    }
+}
+
+#[tokio::test]
+async fn a_burst_arrives_whole_and_once_and_goes_through_io_uring_if_it_can() {
+    const REQUESTS: usize = 150;
+    for kind in [Server::builder(), Server::builder().tls(Certificate::Good)] {
+        let gate = Gate::new();
+        let held = gate.clone();
+        let server = kind.start(move |request| Reply::ok(request.body.clone()).after(&held));
+        let rig = Rig::new(&config());
+        join(rig.get_all(vec![server.url("/warm"); REQUESTS]), async {
+            until("each has a connection", || server.in_flight() == REQUESTS).await;
+            gate.open();
+        })
+        .await;
+        let writes = rig.runtime.writes();
+        let echo = async |at: usize| {
+            let body = Bytes::from(format!("{at} ").repeat(at));
+            let request = Request::put(server.url("/")).body(body.clone()).unwrap();
+            assert_eq!(*rig.send(request).await.unwrap().body(), body);
+        };
+
+        // Or tokio would make this one task yield in the middle of the burst.
+        unconstrained(join_all((0..REQUESTS).map(echo))).await;
+
+        assert_eq!(server.hits("/"), REQUESTS);
+        let writes = rig.runtime.writes() - writes;
+        if has_io_uring() {
+            assert_eq!(
+                writes, 1,
+                "only the first is not held, since it starts alone"
+            );
+        } else {
+            assert!(writes >= REQUESTS);
+        }
     }
 }
 

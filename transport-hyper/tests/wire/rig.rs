@@ -2,6 +2,8 @@
 
 use std::io;
 use std::net::{IpAddr, SocketAddr};
+#[cfg(unix)]
+use std::os::fd::BorrowedFd;
 use std::pin::Pin;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock};
@@ -112,6 +114,7 @@ struct Sockets {
     open: AtomicUsize,
     peak: AtomicUsize,
     dialled: AtomicUsize,
+    writes: AtomicUsize,
     file_limit: OnceLock<usize>,
     write_limit: OnceLock<usize>,
 }
@@ -150,6 +153,11 @@ impl Runtime {
 
     pub(crate) fn dialled(&self) -> usize {
         self.sockets.dialled.load(SeqCst)
+    }
+
+    /// The writes that went through a socket, and not straight to its descriptor.
+    pub(crate) fn writes(&self) -> usize {
+        self.sockets.writes.load(SeqCst)
     }
 }
 
@@ -221,7 +229,13 @@ struct Counted {
 
 type Polled<T> = Poll<io::Result<T>>;
 
-impl Socket for Counted {}
+impl Socket for Counted {
+    #[cfg(unix)]
+    fn descriptor(&self) -> Option<BorrowedFd<'_>> {
+        let is_limited = self.count.0.write_limit.get().is_some();
+        self.socket.descriptor().filter(|_| !is_limited)
+    }
+}
 
 impl AsyncRead for Counted {
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context, buffer: &mut [u8]) -> Polled<usize> {
@@ -231,6 +245,7 @@ impl AsyncRead for Counted {
 
 impl AsyncWrite for Counted {
     fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context, bytes: &[u8]) -> Polled<usize> {
+        self.count.0.writes.fetch_add(1, SeqCst);
         let limit = self.count.0.write_limit.get().copied();
         self.is_full = limit.is_some() && !self.is_full;
         if self.is_full {

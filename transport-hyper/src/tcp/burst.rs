@@ -8,26 +8,36 @@ use futures_lite::future::yield_now;
 use parking_lot::Mutex;
 use reqflow_core::Spawner;
 
-use crate::tcp::Cork;
+use super::Cork;
 
 /// The requests that will leave at the end of this turn of the runtime.
 #[derive(Default)]
-pub(crate) struct Burst(Arc<Mutex<Vec<Cork>>>);
+pub(crate) struct Burst {
+    corks: Mutex<Vec<Cork>>,
+    #[cfg(all(feature = "io-uring", target_os = "linux"))]
+    ring: super::ring::Ring,
+}
 
 impl Burst {
     /// Keeps `cork` until the tasks that are ready have run.
-    pub(crate) fn add(&self, cork: Cork, spawner: &dyn Spawner) {
-        let mut corks = self.0.lock();
+    pub(crate) fn add(self: &Arc<Self>, cork: Cork, spawner: &dyn Spawner) {
+        let mut corks = self.corks.lock();
         corks.push(cork);
         if corks.len() == 1 {
             drop(corks);
-            let corks = self.0.clone();
+            let burst = self.clone();
             spawner.spawn(Box::pin(async move {
                 // A runtime may run a task that it has just been given next.
                 yield_now().await;
-                let due = std::mem::take(&mut *corks.lock());
-                drop(due);
+                burst.send();
             }));
         }
+    }
+
+    fn send(&self) {
+        let due = std::mem::take(&mut *self.corks.lock());
+        #[cfg(all(feature = "io-uring", target_os = "linux"))]
+        self.ring.send(&due);
+        drop(due);
     }
 }

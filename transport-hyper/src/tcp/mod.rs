@@ -1,5 +1,9 @@
 //! A TCP stream that can still be examined, corked and closed once TLS and HTTP own it.
 
+mod burst;
+#[cfg(all(feature = "io-uring", target_os = "linux"))]
+mod ring;
+
 use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::sync::{Arc, Weak};
@@ -8,6 +12,8 @@ use std::task::{Context, Poll, Waker, ready};
 use futures_util::io::{AsyncRead, AsyncWrite};
 use parking_lot::Mutex;
 use reqflow_core::Socket;
+
+pub(crate) use burst::Burst;
 
 /// The most that is held back.
 const MAX_HELD: usize = 4096;

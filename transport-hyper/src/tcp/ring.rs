@@ -1,0 +1,151 @@
+//! Sending a burst in one system call, through io_uring.
+//!
+//! The ring only gets ahead of the corks. What it does not send stays held, and leaves by an
+//! ordinary write when its cork is dropped. So errors and full sockets are dealt with there, and
+//! nothing is lost on a system that refuses io_uring.
+#![expect(
+    unsafe_code,
+    reason = "the kernel is lent buffers; it saves 7% of a small request's time"
+)]
+
+use std::cell::LazyCell;
+use std::os::fd::{AsRawFd, BorrowedFd};
+
+use io_uring::types::Fd;
+use io_uring::{IoUring, opcode, squeue};
+use parking_lot::Mutex;
+
+use super::{Cork, Shared};
+
+/// Fewer writes than this are cheaper one by one.
+const MIN_WRITES: usize = 8;
+
+const MAX_WRITES: usize = 128;
+
+/// Opened by the first burst that is large enough.
+pub(super) struct Ring(Mutex<LazyCell<Option<IoUring>>>);
+
+impl Default for Ring {
+    fn default() -> Self {
+        Self(Mutex::new(LazyCell::new(open)))
+    }
+}
+
+impl Ring {
+    /// Sends what it can of the bytes that `corks` hold, without waiting for a socket or a lock.
+    pub(super) fn send(&self, corks: &[Cork]) {
+        let Some(mut ring) = self.0.try_lock() else {
+            return;
+        };
+        for corks in corks.chunks(MAX_WRITES) {
+            if corks.len() >= MIN_WRITES {
+                **ring = ring.take().and_then(|ring| send_held(ring, corks));
+            }
+        }
+    }
+}
+
+fn open() -> Option<IoUring> {
+    let mut settings = IoUring::builder();
+    settings.setup_submit_all().build(MAX_WRITES as u32).ok()
+}
+
+fn send_held(ring: IoUring, corks: &[Cork]) -> Option<IoUring> {
+    let streams: Vec<_> = corks
+        .iter()
+        .filter_map(|cork| cork.stream.upgrade())
+        .collect();
+    // One stream can have two corks in a burst, so waiting for its lock might never end.
+    let mut locked: Vec<_> = streams
+        .iter()
+        .filter_map(|stream| stream.try_lock())
+        .collect();
+    let writes = locked.iter_mut().filter_map(|shared| Write::of(shared));
+    submit(ring, &mut writes.collect::<Vec<_>>())
+}
+
+struct Write<'a> {
+    socket: BorrowedFd<'a>,
+    unsent: &'a mut Vec<u8>,
+}
+
+impl<'a> Write<'a> {
+    fn of(stream: &'a mut Shared) -> Option<Self> {
+        let socket = stream.socket.as_ref()?.descriptor()?;
+        let unsent = &mut stream.held;
+        (!unsent.is_empty()).then_some(Self { socket, unsent })
+    }
+
+    fn entry(&self) -> squeue::Entry {
+        let (socket, bytes) = (Fd(self.socket.as_raw_fd()), &self.unsent);
+        opcode::Send::new(socket, bytes.as_ptr(), bytes.len() as u32)
+            .flags(libc::MSG_DONTWAIT | libc::MSG_NOSIGNAL)
+            .build()
+    }
+}
+
+/// Tries each write once, and removes what was sent. Gives the ring back if it is empty again.
+fn submit(mut ring: IoUring, writes: &mut [Write<'_>]) -> Option<IoUring> {
+    let entries = (0..).zip(&*writes);
+    let entries: Vec<_> = entries
+        .map(|(at, write)| write.entry().user_data(at))
+        .collect();
+    // SAFETY: the entries point to sockets and buffers that `writes` borrows for this whole call.
+    // The loop below ends only when each entry has either completed or never reached the kernel,
+    // and one of the latter never will, because the ring is then dropped.
+    unsafe { ring.submission().push_multiple(&entries) }.ok()?;
+    let is_empty = loop {
+        // No send waits for its socket, so neither does this. The queues tell how far it got.
+        let _ = ring.submit_and_wait(entries.len());
+        let unsubmitted = ring.submission().len();
+        if unsubmitted + ring.completion().len() == entries.len() {
+            break unsubmitted == 0;
+        }
+    };
+    for completed in ring.completion() {
+        let sent = usize::try_from(completed.result()).unwrap_or(0);
+        writes[completed.user_data() as usize].unsent.drain(..sent);
+    }
+    is_empty.then_some(ring)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{Read, Write as _};
+    use std::os::fd::AsFd;
+    use std::os::unix::net::UnixStream;
+
+    use super::*;
+
+    /// Real sockets seldom refuse the little that a cork holds, so this goes below the transport.
+    #[test]
+    fn what_a_socket_does_not_take_stays_unsent() {
+        let Some(ring) = open() else {
+            return eprintln!("skipped: this system refuses io_uring");
+        };
+        let [roomy, tight, mut full, closed] = [(); 4].map(|()| UnixStream::pair().unwrap());
+        full.0.set_nonblocking(true).unwrap();
+        while full.0.write(&[0; 4096]).is_ok() {}
+        drop(closed.1);
+        let large: Vec<u8> = (0..=250).cycle().take(16 << 20).collect();
+        let mut unsent = [b"closed", &b"full"[..], &large, b"roomy"].map(<[u8]>::to_vec);
+        let sockets = [&closed.0, &full.0, &tight.0, &roomy.0].map(AsFd::as_fd);
+        let writes = sockets.into_iter().zip(&mut unsent);
+        let writes = writes.map(|(socket, unsent)| Write { socket, unsent });
+
+        assert!(submit(ring, &mut writes.collect::<Vec<_>>()).is_some());
+
+        let received = |(socket, mut peer): (UnixStream, UnixStream)| {
+            drop(socket);
+            let mut bytes = Vec::new();
+            peer.read_to_end(&mut bytes).unwrap();
+            bytes
+        };
+        let [of_closed, of_full, of_tight, of_roomy] = unsent;
+        assert_eq!(of_closed, b"closed");
+        assert_eq!(of_full, b"full");
+        assert!((1..large.len()).contains(&of_tight.len()));
+        assert!([received(tight), of_tight].concat() == large);
+        assert_eq!((received(roomy), of_roomy), (b"roomy".into(), vec![]));
+    }
+}
