@@ -29,7 +29,8 @@ pub(crate) struct TokioSocket {
     shared: Arc<Shared>,
     /// What tokio is given to wake. It is `shared` again.
     waker: Waker,
-    writer: OwnedWriteHalf,
+    /// `None` only while the socket is being dropped.
+    writer: Option<OwnedWriteHalf>,
 }
 
 struct Shared {
@@ -64,20 +65,28 @@ impl TokioSocket {
         Self {
             shared,
             waker,
-            writer,
+            writer: Some(writer),
         }
+    }
+
+    fn writer(&mut self) -> Pin<&mut OwnedWriteHalf> {
+        Pin::new(self.writer.as_mut().expect("the socket is alive"))
     }
 }
 
 impl Socket for TokioSocket {
     #[cfg(unix)]
     fn descriptor(&self) -> Option<BorrowedFd<'_>> {
-        Some(self.writer.as_ref().as_fd())
+        self.writer.as_ref().map(|half| half.as_ref().as_fd())
     }
 }
 
 impl Drop for TokioSocket {
     fn drop(&mut self) {
+        // Dropping this half would spend a system call on a shutdown, just before the close.
+        if let Some(writer) = self.writer.take() {
+            writer.forget();
+        }
         *self.shared.stream.lock() = None;
     }
 }
@@ -165,7 +174,7 @@ impl AsyncWrite for TokioSocket {
         cx: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.get_mut().writer).poll_write(cx, bytes)
+        self.get_mut().writer().poll_write(cx, bytes)
     }
 
     fn poll_write_vectored(
@@ -173,7 +182,7 @@ impl AsyncWrite for TokioSocket {
         cx: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.get_mut().writer).poll_write_vectored(cx, slices)
+        self.get_mut().writer().poll_write_vectored(cx, slices)
     }
 
     /// A TCP stream holds nothing back.
@@ -182,6 +191,6 @@ impl AsyncWrite for TokioSocket {
     }
 
     fn poll_close(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.get_mut().writer).poll_shutdown(cx)
+        self.get_mut().writer().poll_shutdown(cx)
     }
 }
