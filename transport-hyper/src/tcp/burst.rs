@@ -9,13 +9,13 @@ use parking_lot::Mutex;
 use reqflow_core::Spawner;
 
 use super::Cork;
+use super::ring::Ring;
 
 /// The requests that will leave at the end of this turn of the runtime.
 #[derive(Default)]
 pub(crate) struct Burst {
     corks: Mutex<Vec<Cork>>,
-    #[cfg(all(feature = "io-uring", target_os = "linux"))]
-    ring: super::ring::Ring,
+    ring: Ring,
 }
 
 impl Burst {
@@ -36,7 +36,6 @@ impl Burst {
 
     fn send(&self) {
         let due = std::mem::take(&mut *self.corks.lock());
-        #[cfg(all(feature = "io-uring", target_os = "linux"))]
         self.ring.send(&due);
         drop(due);
     }

@@ -1,8 +1,27 @@
 //! A TCP stream that can still be examined, corked and closed once TLS and HTTP own it.
 
 mod burst;
-#[cfg(all(feature = "io-uring", target_os = "linux"))]
+// The architectures are those that Cargo.toml takes io-uring for.
+#[cfg(all(
+    feature = "io-uring",
+    target_os = "linux",
+    any(target_arch = "x86_64", target_arch = "aarch64")
+))]
 mod ring;
+#[cfg(not(all(
+    feature = "io-uring",
+    target_os = "linux",
+    any(target_arch = "x86_64", target_arch = "aarch64")
+)))]
+mod ring {
+    /// Leaves everything to ordinary writes.
+    #[derive(Default)]
+    pub(super) struct Ring;
+
+    impl Ring {
+        pub(super) fn send(&self, _: &[super::Cork]) {}
+    }
+}
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;

@@ -22,7 +22,7 @@ const MIN_WRITES: usize = 8;
 
 const MAX_WRITES: usize = 128;
 
-/// Opened by the first burst that is large enough.
+/// Opened by the first burst that is large enough, and `None` for good after a failed call.
 pub(super) struct Ring(Mutex<LazyCell<Option<IoUring>>>);
 
 impl Default for Ring {
@@ -34,12 +34,15 @@ impl Default for Ring {
 impl Ring {
     /// Sends what it can of the bytes that `corks` hold, without waiting for a socket or a lock.
     pub(super) fn send(&self, corks: &[Cork]) {
-        let Some(mut ring) = self.0.try_lock() else {
-            return;
-        };
         for corks in corks.chunks(MAX_WRITES) {
-            if corks.len() >= MIN_WRITES {
-                **ring = ring.take().and_then(|ring| send_held(ring, corks));
+            let streams: Vec<_> = corks.iter().flat_map(|it| it.stream.upgrade()).collect();
+            // One stream can have two corks in a burst, so waiting for its lock might never end.
+            let mut locked: Vec<_> = streams.iter().flat_map(|it| it.try_lock()).collect();
+            let mut writes: Vec<_> = locked.iter_mut().flat_map(|it| Write::of(it)).collect();
+            if writes.len() >= MIN_WRITES
+                && let Some(mut ring) = self.0.try_lock()
+            {
+                **ring = ring.take().and_then(|ring| submit(ring, &mut writes));
             }
         }
     }
@@ -48,20 +51,6 @@ impl Ring {
 fn open() -> Option<IoUring> {
     let mut settings = IoUring::builder();
     settings.setup_submit_all().build(MAX_WRITES as u32).ok()
-}
-
-fn send_held(ring: IoUring, corks: &[Cork]) -> Option<IoUring> {
-    let streams: Vec<_> = corks
-        .iter()
-        .filter_map(|cork| cork.stream.upgrade())
-        .collect();
-    // One stream can have two corks in a burst, so waiting for its lock might never end.
-    let mut locked: Vec<_> = streams
-        .iter()
-        .filter_map(|stream| stream.try_lock())
-        .collect();
-    let writes = locked.iter_mut().filter_map(|shared| Write::of(shared));
-    submit(ring, &mut writes.collect::<Vec<_>>())
 }
 
 struct Write<'a> {
@@ -91,8 +80,8 @@ fn submit(mut ring: IoUring, writes: &mut [Write<'_>]) -> Option<IoUring> {
         .map(|(at, write)| write.entry().user_data(at))
         .collect();
     // SAFETY: the entries point to sockets and buffers that `writes` borrows for this whole call.
-    // The loop below ends only when each entry has either completed or never reached the kernel,
-    // and one of the latter never will, because the ring is then dropped.
+    // The loop below ends only when each entry has either completed or not been submitted. One of
+    // the latter never will be: no kernel thread polls this ring, and it is then dropped.
     unsafe { ring.submission().push_multiple(&entries) }.ok()?;
     let is_empty = loop {
         // No send waits for its socket, so neither does this. The queues tell how far it got.
@@ -109,15 +98,62 @@ fn submit(mut ring: IoUring, writes: &mut [Write<'_>]) -> Option<IoUring> {
     is_empty.then_some(ring)
 }
 
+/// Sockets seldom refuse the little that a cork holds, so these tests go below the transport.
 #[cfg(test)]
 mod tests {
     use std::io::{Read, Write as _};
+    use std::net::TcpListener;
     use std::os::fd::AsFd;
     use std::os::unix::net::UnixStream;
+    use std::task::Waker;
+    use std::thread;
+
+    use futures_util::{AsyncWriteExt, FutureExt};
+    use reqflow_core::Dialer;
+    use reqflow_runtime_tokio::Tokio;
+    use tokio::task::unconstrained;
 
     use super::*;
+    use crate::tcp::Tcp;
 
-    /// Real sockets seldom refuse the little that a cork holds, so this goes below the transport.
+    fn read_all(mut peer: impl Read) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        peer.read_to_end(&mut bytes).unwrap();
+        bytes
+    }
+
+    #[tokio::test]
+    async fn held_bytes_arrive_once_despite_a_full_socket_and_a_second_cork() {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let address = listener.local_addr().unwrap();
+        let tokio = Tokio::try_current().unwrap();
+        let mut streams = Vec::new();
+        for _ in 0..MIN_WRITES {
+            streams.push(Tcp::new(tokio.dial(address).await.unwrap()));
+        }
+        while let Some(written) = unconstrained(streams[0].write(&[0; 8192])).now_or_never() {
+            written.unwrap();
+        }
+        let corked = streams.iter().chain(streams.last());
+        let corks: Vec<_> = corked.map(|tcp| tcp.cork(Waker::noop().clone())).collect();
+        for tcp in &mut streams {
+            tcp.write_all(b"held").await.unwrap();
+        }
+
+        Ring::default().send(&corks);
+        drop(corks);
+
+        for mut tcp in streams {
+            let (peer, _) = listener.accept().unwrap();
+            let reader = thread::spawn(|| read_all(peer));
+            tcp.flush().await.unwrap();
+            drop(tcp);
+            let received = reader.join().unwrap();
+            let filler = received.strip_suffix(b"held").unwrap();
+            assert!(filler.iter().all(|&byte| byte == 0));
+        }
+    }
+
     #[test]
     fn what_a_socket_does_not_take_stays_unsent() {
         let Some(ring) = open() else {
@@ -135,17 +171,12 @@ mod tests {
 
         assert!(submit(ring, &mut writes.collect::<Vec<_>>()).is_some());
 
-        let received = |(socket, mut peer): (UnixStream, UnixStream)| {
-            drop(socket);
-            let mut bytes = Vec::new();
-            peer.read_to_end(&mut bytes).unwrap();
-            bytes
-        };
+        drop((tight.0, roomy.0));
         let [of_closed, of_full, of_tight, of_roomy] = unsent;
         assert_eq!(of_closed, b"closed");
         assert_eq!(of_full, b"full");
         assert!((1..large.len()).contains(&of_tight.len()));
-        assert!([received(tight), of_tight].concat() == large);
-        assert_eq!((received(roomy), of_roomy), (b"roomy".into(), vec![]));
+        assert!([read_all(tight.1), of_tight].concat() == large);
+        assert_eq!((read_all(roomy.1), of_roomy), (b"roomy".into(), vec![]));
     }
 }

@@ -69,7 +69,11 @@ async fn requests_arrive_whole_through_a_socket_that_is_often_full() {
 
 fn has_io_uring() -> bool {
     cfg_select! {
-        all(feature = "io-uring", target_os = "linux") => {
+        all(
+            feature = "io-uring",
+            target_os = "linux",
+            any(target_arch = "x86_64", target_arch = "aarch64")
+        ) => {
             let ring: std::io::Result<io_uring::IoUring> =
                 io_uring::IoUring::builder().setup_submit_all().build(1);
             ring.is_ok()
