@@ -5,7 +5,7 @@
 //! nothing is lost on a system that refuses io_uring.
 #![expect(
     unsafe_code,
-    reason = "the kernel is lent buffers; it saves 7% of a small request's time"
+    reason = "the kernel is lent buffers; docs/performance.md has the time that this saves"
 )]
 
 use std::cell::LazyCell;
