@@ -83,20 +83,23 @@ fn speeds(rows: &[&Scenario], results: &Results) -> String {
     table(head, lines)
 }
 
-/// Each row in which a general-purpose peer beat one of reqflow's modes.
+/// For each row, the general-purpose peers that beat one of reqflow's modes.
 fn defeats(rows: &[&Scenario], results: &Results) -> String {
-    let defeat = |row: &&Scenario| {
-        let speed = |contender| Some((contender, results.over_reqwest(&row.name, contender)?));
-        let peers = PEERS.into_iter().filter_map(speed);
-        let (peer, best) = peers.max_by(|a, b| a.1.total_cmp(&b.1))?;
-        let beaten: Vec<_> = (MODES.into_iter().filter_map(speed))
-            .filter(|&(_, speed)| speed < best)
-            .map(|(mode, speed)| format!("{mode} ({:.2}×)", best / speed))
+    let defeat = |row: &Scenario, peer| {
+        let speed = |contender| results.over_reqwest(&row.name, contender);
+        let theirs = speed(peer)?;
+        let beaten: Vec<_> = (MODES.into_iter())
+            .filter_map(|mode| Some((mode, theirs / speed(mode)?)))
+            .filter(|&(_, lead)| lead > 1.0)
+            .map(|(mode, lead)| format!("{mode} ({lead:.2}×)"))
             .collect();
         let line = format!("- {}: {peer} beats {}.\n", row.title, beaten.join(", "));
         (!beaten.is_empty()).then_some(line)
     };
-    let list: String = rows.iter().filter_map(defeat).collect();
+    let lines = rows
+        .iter()
+        .flat_map(|row| PEERS.map(|peer| defeat(row, peer)));
+    let list: String = lines.flatten().collect();
     if list.is_empty() {
         return "In no row is reqwest, the stack, curl or aiohttp faster than any mode.\n".into();
     }
