@@ -75,7 +75,7 @@ impl Row {
     /// The row that `request` was made from.
     pub(crate) fn of(request: &Request) -> &Self {
         request
-            .get_data()
+            .data_ref()
             .expect("the planner gives every request its row")
     }
 }

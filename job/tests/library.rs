@@ -112,7 +112,7 @@ fn the_callers_own_data_travels_beside_the_jobs() {
     struct Tenants(std::sync::mpsc::Sender<Option<u8>>);
     impl Observer for Tenants {
         fn outcome(&self, outcome: &Outcome) {
-            self.0.send(outcome.request.get_data().copied()).unwrap();
+            self.0.send(outcome.request.data_ref().copied()).unwrap();
         }
     }
     let (folder, (sender, seen)) = (tempfile::tempdir().unwrap(), std::sync::mpsc::channel());

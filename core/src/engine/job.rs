@@ -113,7 +113,7 @@ impl Job {
     }
 
     pub(super) fn cost(&self) -> u32 {
-        self.request.get_cost()
+        self.request.estimated_cost()
     }
 
     /// Roughly the bytes that it holds while it waits.
@@ -144,7 +144,7 @@ impl Job {
     /// Those of the current hop. `defaults` are the client's headers.
     pub(super) fn credentials<'a>(&'a self, defaults: &'a HeaderMap) -> Credentials<'a> {
         Credentials {
-            headers: (!self.hop.left_origin()).then(|| [self.request.get_headers(), defaults]),
+            headers: (!self.hop.left_origin()).then(|| [self.request.header_map(), defaults]),
             query: self.hop.url().uri().query().unwrap_or_default(),
         }
     }

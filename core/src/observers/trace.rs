@@ -10,7 +10,7 @@ impl Observer for Tracer {
     fn attempt(&self, attempt: &Attempt<'_>) {
         tracing::debug!(
             target: "reqflow",
-            tag = attempt.request.get_tag(),
+            tag = attempt.request.tag_str(),
             method = attempt.method.as_str(),
             url = redact(attempt.url),
             attempt = attempt.number,

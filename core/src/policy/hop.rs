@@ -92,7 +92,7 @@ impl Hop {
         if self.turned_to_get() {
             &NONE
         } else {
-            request.get_body()
+            request.body_bytes()
         }
     }
 
@@ -103,7 +103,7 @@ impl Hop {
         *wire.uri_mut() = self.url.uri().clone();
         let headers = wire.headers_mut();
         headers.clone_from(defaults);
-        merge_headers(headers, request.get_headers());
+        merge_headers(headers, request.header_map());
         if let Some(trail) = &self.trail {
             let kept = headers.iter().filter(|(name, _)| trail.keeps(name));
             *headers = kept

@@ -30,12 +30,12 @@ impl TryFrom<Request> for http::Request<Bytes> {
                 "the request's body is streamed, so it cannot be given as bytes",
             ));
         }
-        let mut plain = Self::new(request.get_body().clone());
+        let mut plain = Self::new(request.body_bytes().clone());
         *plain.uri_mut() = request.target(&http::HeaderMap::new())?.uri().clone();
         *plain.method_mut() = request.method().clone();
-        *plain.headers_mut() = request.get_headers().clone();
+        *plain.headers_mut() = request.header_map().clone();
         *plain.extensions_mut() = request
-            .get_data::<Extensions>()
+            .data_ref::<Extensions>()
             .cloned()
             .unwrap_or_default();
         Ok(plain)

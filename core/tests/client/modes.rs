@@ -56,7 +56,7 @@ fn stream_yields_as_they_finish_and_stream_ordered_as_they_came() {
 fn the_callers_data_comes_back() {
     let outcome = outcome_of(&numbers(), Request::get(format!("{API}1")).data(("row", 7)));
 
-    assert_eq!(outcome.request.get_data(), Some(&("row", 7)));
+    assert_eq!(outcome.request.data_ref(), Some(&("row", 7)));
 }
 
 #[test]

@@ -140,7 +140,7 @@ fn each_attempt_waits_for_the_hook_with_its_timeout_stopped() {
     let hook = {
         let seen = seen.clone();
         move |request: &Request| {
-            let data = (request.get_data::<u8>(), request.get_data::<char>());
+            let data = (request.data_ref::<u8>(), request.data_ref::<char>());
             seen.lock().unwrap().push(format!("{data:?}"));
             let wait = clock.sleep_until(clock.now() + secs(5));
             Some(async {

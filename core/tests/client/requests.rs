@@ -242,7 +242,7 @@ fn credentials_are_marked_sensitive_however_they_are_set() {
     sim.run(client.build().unwrap().send(&request)).unwrap();
 
     for shown in [
-        format!("{:?}", request.get_headers()),
+        format!("{:?}", request.header_map()),
         format!("{:?}", mock.sent()),
     ] {
         assert!(

@@ -252,7 +252,7 @@ impl Observer for Endings {
         self.1
             .lock()
             .unwrap()
-            .push((place(outcome.request.get_headers()), ending));
+            .push((place(outcome.request.header_map()), ending));
     }
 }
 

@@ -39,17 +39,17 @@ impl BulkEndpoint for Endpoint {
     fn can_share(&self, first: &Request, row: &Request) -> bool {
         first.url() == row.url()
             && first.method() == row.method()
-            && first.get_headers() == row.get_headers()
-            && first.get_key() == row.get_key()
-            && first.get_tag() == row.get_tag()
-            && first.get_timeout() == row.get_timeout()
+            && first.header_map() == row.header_map()
+            && first.key_str() == row.key_str()
+            && first.tag_str() == row.tag_str()
+            && first.own_timeout() == row.own_timeout()
             && first.is_idempotent() == row.is_idempotent()
     }
 
     fn pack(&self, rows: &[&Request]) -> Request {
-        let items: Vec<&[u8]> = rows.iter().map(|row| &row.get_body()[..]).collect();
+        let items: Vec<&[u8]> = rows.iter().map(|row| &row.body_bytes()[..]).collect();
         let body = [b"[", &items.join(&b',')[..], b"]"].concat();
-        let cost = rows.iter().map(|row| row.get_cost());
+        let cost = rows.iter().map(|row| row.estimated_cost());
         let packed = Packed(rows.iter().map(|&row| row.clone()).collect());
         let request = rows[0].clone().body(body).data(packed);
         request.cost(cost.fold(0, u32::saturating_add))

@@ -58,7 +58,7 @@ impl Packing {
 
     /// Reads a row's item from its request, and fails if it is not fit to be sent.
     pub(crate) fn id_of(&self, request: &Request) -> Result<Id> {
-        let item = serde_json::from_slice::<&RawValue>(request.get_body()).ok();
+        let item = serde_json::from_slice::<&RawValue>(request.body_bytes()).ok();
         let item = item.context("to be sent in bulk, a row needs a JSON body")?;
         let members = Fields::parse(item.get()).unwrap_or_default();
         self.fields()

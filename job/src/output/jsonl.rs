@@ -18,7 +18,7 @@ pub(super) fn write(record: Record<'_>, layout: &Layout, out: &mut Vec<u8>) -> i
     object.member("attempts", Some(record.attempts))?;
     object.member("ms", record.milliseconds())?;
     object.member("final_url", record.final_url(secrets))?;
-    object.member("tag", record.request.get_tag())?;
+    object.member("tag", record.request.tag_str())?;
     object.member("meta", echo.and_then(|echo| echo.meta.as_ref()))?;
     object.member("input", echo.and_then(|echo| echo.input.as_ref()))?;
     object.member("error", record.failure(secrets))?;

@@ -107,7 +107,7 @@ impl Table {
                 "error" => failure.as_ref()?.kind.into(),
                 "message" => from_server(&failure.as_ref()?.message),
                 "may_have_run" => failure.as_ref()?.may_have_run.to_string(),
-                "tag" => from_user(record.request.get_tag()?),
+                "tag" => from_user(record.request.tag_str()?),
                 "meta" => from_user(&text_of(echo?.meta.as_ref()?).ok()?),
                 "input" => from_user(left_over.to_json()?.get()),
                 "headers" => from_server(&record.headers(secrets)?.to_string()),

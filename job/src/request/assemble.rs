@@ -61,7 +61,7 @@ impl Blueprint {
             request = request.query(&own.query);
         }
         if let Some(user) = &self.user
-            && request.get_headers().is_empty()
+            && request.header_map().is_empty()
         {
             request = with_user(request, &render(user)?);
         }

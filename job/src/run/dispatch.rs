@@ -203,7 +203,7 @@ impl<'a> Dispatcher<'a> {
     }
 
     fn lane_of(&self, request: &Request) -> Option<LaneId> {
-        let (host, key) = (request.host()?, request.get_key());
+        let (host, key) = (request.host()?, request.key_str());
         let has_lane =
             self.lanes == Lanes::ByHostAndKey || self.lanes == Lanes::ByKey && key.is_some();
         let id = || xxh3_64_with_seed(host.name.as_bytes(), host.port.into());
@@ -212,7 +212,7 @@ impl<'a> Dispatcher<'a> {
 
     fn send(&self, planned: Planned, row: RawRow<'_>, lane: Option<&Arc<Lane>>) -> bool {
         planned.remove_partial_file();
-        let bytes = row.text.len() + planned.request.get_body().len();
+        let bytes = row.text.len() + planned.request.body_bytes().len();
         let place = lane.map(|lane| lane.join(1 + bytes / BYTES_PER_WEIGHT));
         self.sender.push(self.feed.finish(planned, place), bytes)
     }

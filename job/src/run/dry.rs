@@ -89,7 +89,7 @@ fn describe(request: &Request, shown: &Request, secrets: &Secrets) -> io::Result
             Some(json!({ "kind": kind, "message": secrets.hide(&message) })),
         )?;
     } else {
-        let headers = shown.get_headers();
+        let headers = shown.header_map();
         let members = headers.keys().map(|name| {
             let values: Vec<_> = headers
                 .get_all(name)
@@ -102,7 +102,7 @@ fn describe(request: &Request, shown: &Request, secrets: &Secrets) -> io::Result
             "headers",
             (!headers.is_empty()).then(|| members.collect::<serde_json::Value>()),
         )?;
-        let body = secrets.hide_credentials(String::from_utf8_lossy(shown.get_body()));
+        let body = secrets.hide_credentials(String::from_utf8_lossy(shown.body_bytes()));
         let is_json = headers
             .get("content-type")
             .is_some_and(|kind| kind == "application/json");
@@ -110,7 +110,7 @@ fn describe(request: &Request, shown: &Request, secrets: &Secrets) -> io::Result
             Some(json) => object.member("json", Some(json))?,
             None => object.member("body", Some(&body).filter(|body| !body.is_empty()))?,
         }
-        object.member("limit_key", shown.get_key())?;
+        object.member("limit_key", shown.key_str())?;
         object.member(
             "file",
             echo.and_then(|echo| Some(secrets.hide(echo.file.as_ref()?))),

@@ -130,7 +130,7 @@ impl Feed {
         let start = format!("{} {}\n", shown.method(), self.secrets.hide(shown.url()));
         let recipe = Recipe {
             row: row.id(),
-            request: checksum(&[start.as_bytes(), shown.get_body()].concat()),
+            request: checksum(&[start.as_bytes(), shown.body_bytes()].concat()),
         };
         if self.history.recipe != Some(recipe) {
             if self
@@ -166,7 +166,7 @@ impl Feed {
         let needs_key = self.settings.idempotent.is_none()
             && !request.method().is_idempotent()
             && request.is_idempotent();
-        let key = needs_key.then(|| request.get_headers().get("idempotency-key"));
+        let key = needs_key.then(|| request.header_map().get("idempotency-key"));
         let vital_key = key.flatten().map(|key| checksum(key.as_bytes()));
         let earlier_key = self.history.live_key(row.line);
         // With no key or with another, the server could not tell that it has seen the request.

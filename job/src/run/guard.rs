@@ -124,7 +124,7 @@ impl Observer for Guard {
 
     fn outcome(&self, outcome: &Outcome) {
         // Packed rows are kept one by one, once the reply has been taken apart.
-        if outcome.request.get_data::<Packed>().is_none() {
+        if outcome.request.data_ref::<Packed>().is_none() {
             self.keep(outcome.into());
         }
     }
@@ -134,14 +134,14 @@ impl Observer for Guard {
 fn runs_once(request: &Request) -> bool {
     !request.is_idempotent()
         || request
-            .get_data::<Row>()
+            .data_ref::<Row>()
             .is_some_and(|row| row.vital_key.is_some())
 }
 
 /// The rows that a request carries. A pack also has its first row's data, so it is looked for first.
 /// A probe that the client adds to the batch may carry none.
 fn rows(request: &Request) -> impl Iterator<Item = &Row> {
-    let packed = request.get_data::<Packed>();
+    let packed = request.data_ref::<Packed>();
     let requests = packed.map_or(std::slice::from_ref(request), |packed| &packed.0);
-    requests.iter().filter_map(Request::get_data)
+    requests.iter().filter_map(Request::data_ref)
 }

@@ -66,7 +66,7 @@ impl Quotas {
         Some(Spend {
             at,
             expires: at.plus(longest),
-            cost: request.get_cost(),
+            cost: request.estimated_cost(),
             host: host_checksum(request),
             key: key_checksum(request),
         })
@@ -77,7 +77,7 @@ impl Quotas {
         if self.earlier.is_empty() && self.ended.is_none() {
             return Duration::ZERO;
         }
-        let (now, cost) = (Timestamp::now(), request.get_cost());
+        let (now, cost) = (Timestamp::now(), request.estimated_cost());
         let (mut windows, mut at) = (self.windows.lock(), now);
         let mut live = Vec::new();
         for (index, group, rate) in self.counting(request) {
@@ -111,7 +111,7 @@ impl Quotas {
             _ => false,
         };
         let is_its_key =
-            |scope: &Scope| matches!(scope, Scope::Key(key) if Some(&**key) == request.get_key());
+            |scope: &Scope| matches!(scope, Scope::Key(key) if Some(&**key) == request.key_str());
         let scopes = || self.rates.iter().map(|(scope, _)| scope);
         self.rates
             .iter()
@@ -122,7 +122,7 @@ impl Quotas {
                     Scope::EachHost if !scopes().any(is_its_host) => {
                         Group::Host(host_checksum(request))
                     }
-                    Scope::EachKey if request.get_key().is_some() && !scopes().any(is_its_key) => {
+                    Scope::EachKey if request.key_str().is_some() && !scopes().any(is_its_key) => {
                         Group::Key(key_checksum(request))
                     }
                     _ if is_its_host(scope) => Group::Host(host_checksum(request)),
@@ -152,7 +152,7 @@ fn host_checksum(request: &Request) -> u32 {
 }
 
 fn key_checksum(request: &Request) -> u32 {
-    request.get_key().map_or(0, |key| checksum(key.as_bytes()))
+    request.key_str().map_or(0, |key| checksum(key.as_bytes()))
 }
 
 /// The attempts inside one rate's window, oldest first.

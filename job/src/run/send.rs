@@ -66,7 +66,7 @@ impl Sending {
             batch = batch.observe(guard.clone());
         }
         batch = batch.before_send(move |request| {
-            let place = request.get_data::<Row>().and_then(|row| row.place.as_ref());
+            let place = request.data_ref::<Row>().and_then(|row| row.place.as_ref());
             place.into_iter().for_each(Place::leave);
             self.guard.as_ref()?.before_send(request)
         });

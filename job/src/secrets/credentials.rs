@@ -92,7 +92,7 @@ pub(super) fn in_query_and_body(request: &Request) -> Vec<String> {
     let pairs =
         |text| serde_urlencoded::from_str::<Vec<(String, String)>>(text).unwrap_or_default();
     let query = request.url().split_once('?').map(|(_, query)| query);
-    let body = str::from_utf8(request.get_body()).unwrap_or_default();
+    let body = str::from_utf8(request.body_bytes()).unwrap_or_default();
     let mut members = match Fields::parse(body) {
         Ok(fields) => (fields.iter())
             .filter_map(|(name, value)| Some((name.into(), text_of(value).ok()?.into())))

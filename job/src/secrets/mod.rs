@@ -84,14 +84,14 @@ impl Secrets {
     pub(crate) fn with(&self, request: &Request) -> Cow<'_, Self> {
         let mut secrets = Cow::Borrowed(self);
         let is_new = |value: &HeaderValue| value.is_sensitive() && !self.headers.contains(value);
-        if request.get_headers().values().any(is_new) {
+        if request.header_map().values().any(is_new) {
             secrets.to_mut().learn_headers(request);
         }
         secrets
     }
 
     fn learn_headers(&mut self, request: &Request) {
-        for (name, value) in request.get_headers() {
+        for (name, value) in request.header_map() {
             if value.is_sensitive() && !self.headers.contains(value) {
                 self.headers.push(value.clone());
                 for credential in credentials::in_header(name, value) {
@@ -158,7 +158,7 @@ impl Secrets {
     pub fn url_of(&self, attempt: &Attempt<'_>) -> String {
         let (request, url) = (attempt.request, attempt.url);
         // The row's own form has a placeholder even for a value that is too short to look for.
-        let echo = request.get_data::<Row>().and_then(|row| row.echo.as_ref());
+        let echo = request.data_ref::<Row>().and_then(|row| row.echo.as_ref());
         let own = echo
             .and_then(|echo| echo.url.as_deref())
             .filter(|_| url == request.url());

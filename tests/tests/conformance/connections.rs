@@ -74,7 +74,7 @@ async fn a_post_that_was_read_and_not_answered_is_never_sent_again(case: Case) {
                 Request::post(url("empty")),
                 Request::get(url("sms")).idempotent(false),
             ] {
-                let body = request.get_body().clone();
+                let body = request.body_bytes().clone();
                 // A new one, since a client that has seen connections break is slow to reuse them.
                 let client = case.client();
                 let mut warm = None;

@@ -57,8 +57,7 @@ impl Runner {
     /// Whether the body is compressed, and the caller has not asked for it as it is.
     pub(super) fn decodes(&self, job: &Job, head: &Response) -> bool {
         let wants_identity = || {
-            let mut headers =
-                [job.request.get_headers(), &self.engine.settings.headers].into_iter();
+            let mut headers = [job.request.header_map(), &self.engine.settings.headers].into_iter();
             let accepted = headers.find_map(|headers| headers.get(header::ACCEPT_ENCODING));
             accepted.is_some_and(|accepted| accepted.as_bytes().eq_ignore_ascii_case(b"identity"))
         };

@@ -59,7 +59,7 @@ impl Runner {
     fn read(&self, job: &Job, reply: &Response) -> Reading {
         let credentials = job.credentials(&self.engine.settings.headers);
         let has_credentials = || credentials.values().next().is_some();
-        let sent = job.request.get_headers();
+        let sent = job.request.header_map();
         Reading::of(reply, &self.seen.stated, sent, has_credentials)
     }
 

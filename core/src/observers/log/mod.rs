@@ -75,7 +75,7 @@ impl Observer for RequestLog {
         let line = Line {
             v: 1,
             time: format!("{time:.3}"),
-            tag: attempt.request.get_tag(),
+            tag: attempt.request.tag_str(),
             method: attempt.method.as_str(),
             url: redact(&(self.show_url)(attempt)),
             attempt: attempt.number,

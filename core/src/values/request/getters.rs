@@ -31,37 +31,37 @@ impl Request {
     }
 
     /// The headers set on it, without the client's.
-    pub fn get_headers(&self) -> &HeaderMap {
+    pub fn header_map(&self) -> &HeaderMap {
         &self.details().headers
     }
 
     /// The body. It is empty if it is an [`upload`](Self::upload).
-    pub fn get_body(&self) -> &Bytes {
+    pub fn body_bytes(&self) -> &Bytes {
         &self.details().body
     }
 
     /// The [`tag`](Self::tag).
-    pub fn get_tag(&self) -> Option<&str> {
+    pub fn tag_str(&self) -> Option<&str> {
         self.details().tag.as_deref()
     }
 
     /// The [`key`](Self::key).
-    pub fn get_key(&self) -> Option<&str> {
+    pub fn key_str(&self) -> Option<&str> {
         self.details().key.as_deref()
     }
 
     /// The [`cost`](Self::cost).
-    pub fn get_cost(&self) -> u32 {
+    pub fn estimated_cost(&self) -> u32 {
         self.details().cost.unwrap_or(1)
     }
 
     /// Its own [`timeout`](Self::timeout), if it has one.
-    pub fn get_timeout(&self) -> Option<Duration> {
+    pub fn own_timeout(&self) -> Option<Duration> {
         self.details().timeout
     }
 
     /// The caller's [`data`](Self::data) of type `T`.
-    pub fn get_data<T: Any>(&self) -> Option<&T> {
+    pub fn data_ref<T: Any>(&self) -> Option<&T> {
         self.0.data.get()
     }
 
@@ -71,7 +71,7 @@ impl Request {
         self.details().idempotent.unwrap_or_else(|| {
             self.0.method.is_idempotent()
                 || self
-                    .get_headers()
+                    .header_map()
                     .get("idempotency-key")
                     .is_some_and(|key| !key.is_empty())
         })
@@ -82,7 +82,7 @@ impl Request {
     pub fn sinks(&self, status: StatusCode) -> bool {
         let carries_resource = || match status {
             StatusCode::NO_CONTENT | StatusCode::RESET_CONTENT => false,
-            StatusCode::PARTIAL_CONTENT => self.get_headers().contains_key(http::header::RANGE),
+            StatusCode::PARTIAL_CONTENT => self.header_map().contains_key(http::header::RANGE),
             _ => status.is_success() && self.0.method != Method::HEAD,
         };
         matches!(self.0.destination, Destination::Sink(_)) && carries_resource()
@@ -98,7 +98,7 @@ impl Request {
         let url = self.0.target.as_ref();
         let url = url.map_err(|invalid| Error::invalid(&*invalid.reason))?;
         let has_credentials = || {
-            let mut values = self.get_headers().values().chain(defaults.values());
+            let mut values = self.header_map().values().chain(defaults.values());
             values.any(HeaderValue::is_sensitive)
         };
         if self.0.is_host_doubtful && has_credentials() {

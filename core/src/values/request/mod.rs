@@ -208,9 +208,9 @@ impl fmt::Debug for Request {
         f.debug_struct("Request")
             .field("method", &self.0.method)
             .field("url", &redact(self.url()))
-            .field("headers", &self.get_headers().keys().collect::<Vec<_>>())
-            .field("body_len", &self.get_body().len())
-            .field("tag", &self.get_tag())
+            .field("headers", &self.header_map().keys().collect::<Vec<_>>())
+            .field("body_len", &self.body_bytes().len())
+            .field("tag", &self.tag_str())
             .finish_non_exhaustive()
     }
 }

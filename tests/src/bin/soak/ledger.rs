@@ -62,7 +62,7 @@ pub(crate) fn answer(number: usize) -> String {
 pub(crate) fn number_of(outcome: &Outcome) -> usize {
     *outcome
         .request
-        .get_data()
+        .data_ref()
         .expect("every request has its number")
 }
 
