@@ -1,85 +1,86 @@
-//! Messages on standard error, which they share with the progress bar.
+//! How a run reaches whoever started it.
 
 use std::fmt::Display;
-use std::io::{self, IsTerminal, Write};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{LazyLock, OnceLock};
+use std::io::Write;
+use std::sync::Arc;
+use std::time::Duration;
 
-use indicatif::ProgressBar;
-use reqflow::job::printable;
+use anyhow::Result;
+use reqflow::job::Handle;
 
-static IS_QUIET: AtomicBool = AtomicBool::new(false);
+/// What shows a run and can stop it: the terminal, or a Python program.
+///
+/// It is called from several threads. Messages name an option either as its flag or as its id in
+/// backticks, and can quote a server, so pass them through [`printable`](reqflow::job::printable).
+pub trait Frontend: Send + Sync {
+    /// Where the records go if no option names a file.
+    fn records(&self) -> Box<dyn Write + Send>;
 
-/// The progress bar, once there is one.
-pub(crate) static BAR: OnceLock<ProgressBar> = OnceLock::new();
+    /// The run is about to send, and `run` stops it.
+    fn started(&self, run: Handle) -> Result<()>;
 
-/// Silences everything but [`fail`].
-pub(crate) fn set_quiet(is_quiet: bool) {
-    IS_QUIET.store(is_quiet, Relaxed);
+    /// Shows a line: an attempt, or part of the summary.
+    fn say(&self, line: &str);
+
+    /// Shows a warning.
+    fn warn(&self, message: &str);
+
+    /// Shows why rows are left undone. It is the only thing that a quiet run shows.
+    fn alert(&self, message: &str);
+
+    /// Whether a person sees the progress as it changes.
+    fn is_watched(&self) -> bool;
+
+    /// Shows how far the run has got, several times a second.
+    fn show_progress(&self, progress: Snapshot);
+
+    /// The progress will not change again.
+    fn hide_progress(&self);
 }
 
-pub(crate) fn is_quiet() -> bool {
-    IS_QUIET.load(Relaxed)
+/// A run's progress at one moment.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Snapshot {
+    /// The rows that have a record, from this run or an earlier one.
+    pub position: u64,
+    /// All the job's rows, if that is known yet.
+    pub total: Option<u64>,
+    /// How long the run has been sending.
+    pub elapsed: Duration,
+    /// In words: how far it is, what state it is in, and why rows fail if any have.
+    pub lines: Vec<String>,
 }
 
-/// Shows a line.
-pub(crate) fn say(message: impl Display) {
-    if !is_quiet() {
-        write_line(message);
+/// A front end, less what `--quiet` keeps from it.
+#[derive(Clone)]
+pub(crate) struct Console {
+    frontend: Arc<dyn Frontend>,
+    is_quiet: bool,
+}
+
+impl Console {
+    pub(crate) fn new(frontend: Arc<dyn Frontend>, is_quiet: bool) -> Self {
+        Self { frontend, is_quiet }
     }
-}
 
-pub(crate) fn warn(message: impl Display) {
-    say(format_args!("reqflow: warning: {message}"));
-}
+    pub(crate) fn frontend(&self) -> &dyn Frontend {
+        &*self.frontend
+    }
 
-/// Shows the error that ended the run.
-pub(crate) fn fail(error: impl Display) {
-    write_line(format_args!("reqflow: {error}"));
-}
+    pub(crate) fn unless_quiet(&self) -> Option<&Arc<dyn Frontend>> {
+        (!self.is_quiet).then_some(&self.frontend)
+    }
 
-fn write_line(message: impl Display) {
-    let line = format!("{}\n", printable(&message.to_string()));
-    // A closed standard error is no reason to abandon the job.
-    let _ = above_progress(|| io::stderr().write_all(line.as_bytes()));
-}
-
-/// Moves the cursor from the right edge, where the bar leaves it. The terminal's echo of Ctrl-C
-/// would wrap there, and the bar would then be cleared one line short.
-pub(crate) fn park_cursor() {
-    let _ = io::stderr().write_all(b"\r");
-}
-
-/// Runs `write` with the bar out of its way.
-fn above_progress<T>(write: impl FnOnce() -> T) -> T {
-    match BAR.get() {
-        Some(bar) => {
-            let result = bar.suspend(write);
-            park_cursor();
-            result
+    pub(crate) fn say(&self, line: impl Display) {
+        if let Some(frontend) = self.unless_quiet() {
+            frontend.say(&line.to_string());
         }
-        None => write(),
-    }
-}
-
-/// Standard output, with the bar out of its way if it is the terminal too.
-pub(crate) struct Stdout;
-
-impl Write for Stdout {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        beside_progress(|| io::stdout().write_all(bytes)).map(|()| bytes.len())
     }
 
-    fn flush(&mut self) -> io::Result<()> {
-        io::stdout().flush()
-    }
-}
-
-fn beside_progress<T>(write: impl FnOnce() -> T) -> T {
-    static SHARES_TERMINAL: LazyLock<bool> = LazyLock::new(|| io::stdout().is_terminal());
-    if *SHARES_TERMINAL {
-        above_progress(write)
-    } else {
-        write()
+    pub(crate) fn warn(&self, message: impl Display) {
+        if let Some(frontend) = self.unless_quiet() {
+            frontend.warn(&message.to_string());
+        }
     }
 }

@@ -1,63 +1,103 @@
 //! One run, from the options to an exit status.
 
-use anyhow::{Context, Result};
+use std::ffi::OsString;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::Result;
+use clap::CommandFactory;
 use reqflow::job::{self, ErrorKind, Job, Report, Source};
 use reqflow::{Backend, Client, Runtime};
 
-use crate::console::{Stdout, fail, say, warn};
+use crate::console::{Console, Frontend};
 use crate::options::Options;
 use crate::report::{Progress, Summary, SummaryFile, Watchers, explain, rows};
 use crate::settings::{
     Pace, cap_from_second_host, check_paths, client_builder, job_settings, runtime,
     transport_config,
 };
-use crate::signals;
 
-/// The exit statuses.
-#[derive(Clone, Copy)]
-pub(crate) enum Exit {
+/// How a run ended. Each is the command's exit status of that number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    /// Every row succeeded.
     Succeeded = 0,
+    /// Some rows failed, in this run or in one that it resumed.
     SomeFailed = 1,
+    /// The run could not start, or could not write.
     CouldNotRun = 2,
+    /// Rows are left for a later run.
     Postponed = 3,
+    /// It was told to stop.
     Interrupted = 130,
 }
 
-pub(crate) fn run(options: &Options) -> Result<Exit> {
-    // Catching this turns a file that reaches its size limit into an ordinary failed write.
-    #[cfg(unix)]
-    signal_hook::flag::register(signal_hook::consts::SIGXFSZ, std::sync::Arc::default())?;
+/// The command's options, read and ready to run.
+#[expect(missing_debug_implementations, reason = "it can hold credentials")]
+pub struct Invocation(pub(crate) Options);
+
+impl Invocation {
+    /// The description of every option.
+    pub fn command() -> clap::Command {
+        Options::command()
+    }
+
+    /// Reads `arguments`, which start with the program's name, and the options files that they
+    /// name. A mistake in the arguments themselves is a [`clap::Error`].
+    pub fn parse(arguments: &[OsString]) -> Result<Self> {
+        Options::read(arguments).map(Self)
+    }
+
+    /// The file that the records go to, unless they go to the [`Frontend`].
+    pub fn output(&self) -> Option<&Path> {
+        self.0.output.file().filter(|_| !self.0.output.dry_run)
+    }
+
+    /// Runs the job on the rows of `source`, on a runtime and a client of its own, and blocks
+    /// until it ends.
+    pub fn run(&self, source: Source, frontend: Arc<dyn Frontend>) -> Result<Exit> {
+        run(
+            &self.0,
+            source,
+            &Console::new(frontend, self.0.output.quiet),
+        )
+    }
+}
+
+fn run(options: &Options, source: Source, console: &Console) -> Result<Exit> {
     let config = transport_config(options)?;
     let (shard, shard_by) = (
         options.fleet.shard.unwrap_or_default(),
         options.fleet.shard_by,
     );
-    let pace = Pace::new(&options.pace, shard, shard_by, config.max_sockets);
-    let source = Source::named(&options.inputs)?;
+    let pace = Pace::new(&options.pace, shard, shard_by, config.max_sockets, console);
     check_paths(&options.output, source.path())?;
     let mut job = Job::new(source, job_settings(options.clone(), &pace))?
-        .write_to(Stdout)
-        .on_warning(|warning| warn(Options::respell(warning)));
+        .write_to(console.frontend().records())
+        .on_warning({
+            let console = console.clone();
+            move |warning| console.warn(warning)
+        });
 
     // The client comes before the output, so that a bad setting cannot cost a file.
     let runtime = runtime(&options.connection)?;
-    let watchers = Watchers::new(&options.output, job.secrets())?;
+    let watchers = Watchers::new(&options.output, job.secrets(), console)?;
     let backend = runtime.host(Backend::new().config(config));
     let builder = client_builder(options, backend, &pace, job.removed_headers());
     let client = watchers.attach(builder).build()?;
     if options.output.dry_run {
-        return dry_run(job);
+        return dry_run(job, console);
     }
     if pace.per_host.is_none() {
         job = job.prepare(cap_from_second_host(client.clone()));
     }
-    send(job, options, &client, runtime, watchers)
+    send(job, options, &client, runtime, watchers, console)
 }
 
-fn dry_run(job: Job) -> Result<Exit> {
+fn dry_run(job: Job, console: &Console) -> Result<Exit> {
     let found = job.dry_run()?;
     if found.is_complete {
-        say(format_args!(
+        console.say(format_args!(
             "dry run: {} would be sent, {} would fail unsent",
             rows(found.good),
             found.bad
@@ -75,6 +115,7 @@ fn send(
     client: &Client,
     runtime: Runtime,
     watchers: Watchers,
+    console: &Console,
 ) -> Result<Exit> {
     let secrets = job.secrets().clone();
     let summary_file = options
@@ -84,8 +125,8 @@ fn send(
         .map(SummaryFile::open)
         .transpose()?;
     let run = job.open()?;
-    signals::watch(run.handle()).context("cannot watch for signals")?;
-    let progress = Progress::start(client, &run);
+    console.frontend().started(run.handle())?;
+    let progress = Progress::start(client, &run, console);
     let ended = runtime.run({
         let client = client.clone();
         async move { run.send(&client).await }
@@ -104,12 +145,12 @@ fn send(
     let is_closed = |error: &job::Error| error.kind() == ErrorKind::OutputClosed;
     let summary = Summary::new(&report, client.stats(), &secrets);
     if !error.as_ref().is_some_and(is_closed) {
-        summary.print(&options.restart);
+        summary.print(&options.restart, console);
     }
     for postponed in &report.postponed {
         explain(postponed, &options.restart)
             .into_iter()
-            .for_each(fail);
+            .for_each(|line| console.frontend().alert(&line));
     }
     summary_file.map(|file| file.write(&summary)).transpose()?;
     logged?;

@@ -6,7 +6,7 @@ use reqflow::job::Handle;
 
 /// Stops the run at the first Ctrl-C or SIGTERM, and exits at the next.
 #[cfg(unix)]
-pub(crate) fn watch(run: Handle) -> io::Result<()> {
+pub(crate) fn watch(run: Handle, is_quiet: bool) -> io::Result<()> {
     use std::thread;
     use std::time::{Duration, Instant};
 
@@ -24,9 +24,11 @@ pub(crate) fn watch(run: Handle) -> io::Result<()> {
             // On a thread of its own, since standard error can block.
             thread::spawn(move || {
                 run.stop();
-                crate::console::say(
-                    "stopping when the unrepeatable requests finish; Ctrl-C again ends at once",
-                );
+                if !is_quiet {
+                    crate::terminal::write_line(
+                        "stopping when the unrepeatable requests finish; Ctrl-C again ends at once",
+                    );
+                }
             });
             signals.forever().find(|_| first.elapsed() >= SAME_STOP);
             signal_hook::low_level::exit(crate::run::Exit::Interrupted as i32)
@@ -36,6 +38,6 @@ pub(crate) fn watch(run: Handle) -> io::Result<()> {
 
 /// Ctrl-C ends the process at once, which the journal allows for.
 #[cfg(not(unix))]
-pub(crate) fn watch(_: Handle) -> io::Result<()> {
+pub(crate) fn watch(_: Handle, _: bool) -> io::Result<()> {
     Ok(())
 }

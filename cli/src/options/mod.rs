@@ -94,22 +94,23 @@ impl Options {
         })
     }
 
-    /// Reads the process's arguments. Those of `--config` files go first, so the others win.
-    pub(crate) fn read() -> Result<Self> {
-        let typed = Self::from_arguments(std::env::args_os())?;
+    /// Reads `arguments`, which start with the program's name. Those of `--config` files go first,
+    /// so the others win.
+    pub(crate) fn read(arguments: &[OsString]) -> Result<Self> {
+        let typed = Self::from_arguments(arguments)?;
         if typed.config.is_empty() {
             return Ok(typed);
         }
-        let mut process = std::env::args_os();
-        let mut arguments: Vec<_> = process.next().into_iter().collect();
+        let mut all: Vec<_> = arguments.iter().take(1).cloned().collect();
         for path in &typed.config {
-            arguments.extend(config::read(path)?.into_iter().map(OsString::from));
+            all.extend(config::read(path)?.into_iter().map(OsString::from));
         }
-        Self::from_arguments(arguments.into_iter().chain(process))
+        all.extend(arguments.iter().skip(1).cloned());
+        Self::from_arguments(&all)
     }
 
-    fn from_arguments(arguments: impl Iterator<Item = OsString>) -> Result<Self> {
-        let matches = Self::command().get_matches_from(arguments);
+    fn from_arguments(arguments: &[OsString]) -> Result<Self> {
+        let matches = Self::command().try_get_matches_from(arguments)?;
         let mut options = Self::from_arg_matches(&matches)?;
         let request = &mut options.request;
         let places = |id| matches.indices_of(id).into_iter().flatten();

@@ -11,7 +11,7 @@ use reqflow::job::Secrets;
 use reqflow::{Attempt, ClientBuilder, Observer, RequestLog};
 
 use super::words;
-use crate::console::{say, warn};
+use crate::console::Console;
 use crate::options::OutputOptions;
 
 /// How many bytes of lines may wait for standard error. Past that they are only counted, since
@@ -25,19 +25,25 @@ pub(crate) struct Watchers {
 }
 
 impl Watchers {
-    pub(crate) fn new(options: &OutputOptions, secrets: &Arc<Secrets>) -> Result<Self> {
+    pub(crate) fn new(
+        options: &OutputOptions,
+        secrets: &Arc<Secrets>,
+        console: &Console,
+    ) -> Result<Self> {
         let open_log = |folder: &PathBuf| {
-            let secrets = secrets.clone();
+            let (secrets, console) = (secrets.clone(), console.clone());
             RequestLog::builder(folder)
                 .keep_days(options.log_days)
                 .show_url(move |attempt| secrets.url_of(attempt))
-                .on_error(|error| warn(error))
+                .on_error(move |error| console.warn(error))
                 .open()
                 .with_context(|| format!("cannot keep a log in {}", folder.display()))
         };
         let log_dir = options.log_dir.as_ref().filter(|_| !options.dry_run);
         Ok(Self {
-            verbose: options.verbose.then(|| Verbose::start(secrets.clone())),
+            verbose: options
+                .verbose
+                .then(|| Verbose::start(secrets.clone(), console.clone())),
             log: log_dir.map(open_log).transpose()?,
         })
     }
@@ -79,9 +85,9 @@ struct Backlog {
 }
 
 impl Backlog {
-    fn tell_of_gap(&self) {
+    fn tell_of_gap(&self, console: &Console) {
         if let count @ 1.. = self.left_out.swap(0, Relaxed) {
-            warn(format_args!(
+            console.warn(format_args!(
                 "{count} attempts are not shown, because standard error was read too slowly; --log-dir keeps them all"
             ));
         }
@@ -89,7 +95,7 @@ impl Backlog {
 }
 
 impl Verbose {
-    fn start(secrets: Arc<Secrets>) -> (Self, JoinHandle<()>) {
+    fn start(secrets: Arc<Secrets>, console: Console) -> (Self, JoinHandle<()>) {
         let (lines, received) = mpsc::channel::<Option<String>>();
         let backlog = Arc::<Backlog>::default();
         let verbose = Self {
@@ -99,12 +105,12 @@ impl Verbose {
         };
         let thread = thread::spawn(move || {
             for line in received.iter().map_while(|line| line) {
-                say(&line);
+                console.say(&line);
                 if backlog.bytes.fetch_sub(line.len(), Relaxed) == line.len() {
-                    backlog.tell_of_gap();
+                    backlog.tell_of_gap(&console);
                 }
             }
-            backlog.tell_of_gap();
+            backlog.tell_of_gap(&console);
         });
         (verbose, thread)
     }

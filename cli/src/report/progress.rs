@@ -1,24 +1,19 @@
-//! Progress: a bar on a terminal, and elsewhere a plain line now and then.
+//! Putting a run's progress into words, several times a second.
 
-use std::io::{self, IsTerminal};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use indicatif::{HumanCount, ProgressBar, ProgressStyle};
+use indicatif::HumanCount;
 use reqflow::Client;
 use reqflow::job::{self, Handle, Run, printable};
 
 use super::forecast::Forecast;
 use super::words;
-use crate::console::{BAR, is_quiet, park_cursor, say};
+use crate::console::{Console, Snapshot};
 
 /// The time between redraws, and before the first, so that a short run shows no bar.
 const TICK: Duration = Duration::from_millis(200);
-
-/// The time before the first plain line, and between the others.
-const FIRST_LINE: Duration = Duration::from_secs(10);
-const NEXT_LINE: Duration = Duration::from_secs(60);
 
 /// Shows a run's progress until it is finished.
 pub(crate) struct Progress {
@@ -28,13 +23,10 @@ pub(crate) struct Progress {
 }
 
 impl Progress {
-    pub(crate) fn start(client: &Client, run: &Run) -> Option<Self> {
-        if is_quiet() {
-            return None;
-        }
-        let is_terminal = io::stderr().is_terminal();
+    pub(crate) fn start(client: &Client, run: &Run, console: &Console) -> Option<Self> {
+        let frontend = console.unless_quiet()?.clone();
         // Counting reads the input a second time, which only someone who is watching gains from.
-        if is_terminal {
+        if frontend.is_watched() {
             run.estimate_total();
         }
         let (running, ended) = mpsc::channel();
@@ -44,20 +36,18 @@ impl Progress {
             forecast: Forecast::new(),
         };
         let thread = thread::spawn(move || {
-            let bar = is_terminal
-                .then(|| BAR.get_or_init(|| ProgressBar::no_length().with_style(style(""))));
-            let (started, mut next_line) = (Instant::now(), FIRST_LINE);
+            let started = Instant::now();
             while ended.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
-                let (now, progress) = (started.elapsed(), view.run.progress());
-                view.forecast.note(now, progress.done);
-                if let Some(bar) = bar {
-                    view.draw(bar, progress);
-                } else if now >= next_line {
-                    next_line = now + NEXT_LINE;
-                    say(view.lines(progress).join("; "));
-                }
+                let (elapsed, progress) = (started.elapsed(), view.run.progress());
+                view.forecast.note(elapsed, progress.done);
+                frontend.show_progress(Snapshot {
+                    position: progress.earlier + progress.done,
+                    total: progress.total,
+                    elapsed,
+                    lines: view.lines(progress),
+                });
             }
-            bar.inspect(|bar| bar.finish_and_clear());
+            frontend.hide_progress();
         });
         Some(Self { running, thread })
     }
@@ -66,11 +56,6 @@ impl Progress {
         drop(self.running);
         let _ = self.thread.join();
     }
-}
-
-fn style(template: &str) -> ProgressStyle {
-    let style = ProgressStyle::with_template(template).expect("the templates are valid");
-    style.progress_chars("━╸─")
 }
 
 struct View {
@@ -110,23 +95,5 @@ impl View {
         let reason = self.run.commonest_failure();
         let reason = reason.map(|reason| printable(&words::reason(&reason)).into());
         [figures, state].into_iter().chain(reason).collect()
-    }
-
-    fn draw(&self, bar: &ProgressBar, progress: job::Progress) {
-        let mut lines = self.lines(progress);
-        let gauge = match progress.total {
-            Some(_) => "{bar:30.green/dim} {percent:>3}%",
-            None => "{spinner}",
-        };
-        // A server's words must not be read as a template.
-        if let Some(reason) = lines.get_mut(2) {
-            bar.set_message(std::mem::replace(reason, "{wide_msg}".into()));
-        }
-        bar.set_style(style(&format!("{gauge}  {}", lines.join("\n"))));
-        bar.update(|bar| {
-            progress.total.inspect(|&total| bar.set_len(total));
-            bar.set_pos(progress.earlier + progress.done);
-        });
-        park_cursor();
     }
 }

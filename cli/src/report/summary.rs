@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 use super::advice::next_steps;
 use super::words;
-use crate::console::say;
+use crate::console::Console;
 use crate::options::RestartOptions;
 
 /// The histogram's buckets end at these many milliseconds.
@@ -77,15 +77,15 @@ impl<'a> Summary<'a> {
         self.report.failed >= self.report.done.div_ceil(20).min(1000)
     }
 
-    pub(crate) fn print(&self, options: &RestartOptions) {
+    pub(crate) fn print(&self, options: &RestartOptions, console: &Console) {
         let (report, stats) = (self.report, &self.stats);
         let (done, failed) = (report.done, report.failed);
         let line = |label: &str, text: String| {
             if !text.is_empty() {
-                say(format_args!("  {label:<10}{text}"));
+                console.say(format_args!("  {label:<10}{text}"));
             }
         };
-        say(format_args!(
+        console.say(format_args!(
             "{} in {} ({}): {} ok, {} failed",
             words::rows(done),
             words::time(report.elapsed),
@@ -134,7 +134,9 @@ impl<'a> Summary<'a> {
                 line("", advice.into());
             }
         }
-        next_steps(report, options).into_iter().for_each(say);
+        for step in next_steps(report, options) {
+            console.say(step);
+        }
     }
 
     fn to_json(&self) -> Value {

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use reqflow::job::{Settings, Shard, ShardBy};
 use reqflow::{Client, Limits, Rate, Request, Scope};
 
-use crate::console::warn;
+use crate::console::Console;
 use crate::options::{Cap, PaceOptions, PerHost};
 
 const PER_HOST: usize = 16;
@@ -25,12 +25,13 @@ impl Pace {
         shard: Shard,
         shard_by: ShardBy,
         sockets: usize,
+        console: &Console,
     ) -> Self {
         let asked = options
             .concurrency
             .map_or(Settings::CONCURRENCY, usize::from);
         if options.concurrency.is_some() && asked > sockets {
-            warn(format_args!(
+            console.warn(format_args!(
                 "the limit on open files (ulimit -n) allows only -c {sockets}"
             ));
         }
@@ -66,7 +67,7 @@ impl Pace {
             *limits = match cap {
                 Cap::Concurrency(slots) => limits.clone().concurrency(slots),
                 Cap::Rate(rate) => {
-                    let rate = share(rate, shard);
+                    let rate = share(rate, shard, console);
                     let rate = if is_weighted {
                         rate.weighted()
                     } else {
@@ -132,9 +133,9 @@ fn could_be_host(name: &str) -> bool {
     !name.contains(['/', '?', '#', '@']) && Request::get(name).check().is_ok()
 }
 
-fn share(rate: Rate, shard: Shard) -> Rate {
+fn share(rate: Rate, shard: Shard, console: &Console) -> Rate {
     if rate.quota() < shard.count() {
-        warn(format_args!(
+        console.warn(format_args!(
             "{rate} is less than one request for each shard, so it holds only on average; state it over a longer period"
         ));
     }
