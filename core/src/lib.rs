@@ -56,7 +56,7 @@ pub use http::{self, Method, StatusCode};
 
 pub use batch::{Batch, BatchHandle, FallbackBatch, Outcomes};
 pub use bulk::{Answer, Answers, Bulk, BulkEndpoint, BulkHandle, ItemOutcome, ItemOutcomes};
-pub use client::{Client, ClientBuilder, StreamingResponse, WeakClient};
+pub use client::{Client, ClientBuilder, Pages, StreamingResponse, WeakClient};
 #[cfg(feature = "latency")]
 pub use observers::Latency;
 pub use observers::{HostStats, Stats};

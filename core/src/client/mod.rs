@@ -1,6 +1,7 @@
 //! The client: the handle through which requests are sent.
 
 mod builder;
+mod pages;
 #[cfg(feature = "tower")]
 mod service;
 mod single;
@@ -12,6 +13,7 @@ use std::future::poll_fn;
 use std::sync::Arc;
 
 pub use builder::ClientBuilder;
+pub use pages::Pages;
 pub use streaming::StreamingResponse;
 pub use weak::WeakClient;
 

@@ -85,7 +85,7 @@ impl Job {
             index,
             caller: Span::none(),
             transport: None,
-            hop: Hop::first(url),
+            hop: Hop::first(&request, url),
             taken: now,
             deadline: request.details().deadline.map(|within| later(now, within)),
             attempts: 0,

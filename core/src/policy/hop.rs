@@ -3,9 +3,9 @@
 use bytes::Bytes;
 use http::header::{self, HeaderMap, HeaderName, HeaderValue};
 use http::{Method, StatusCode};
-use percent_encoding::{CONTROLS, percent_decode_str, percent_encode};
+use percent_encoding::percent_decode_str;
 
-use crate::values::{Error, ErrorKind, Request, Response, Url, redact};
+use crate::values::{Detour, Error, ErrorKind, Request, Response, Url, escape, redact};
 
 pub(crate) fn is_redirect(status: StatusCode, headers: &HeaderMap) -> bool {
     matches!(status.as_u16(), 301..=303 | 307 | 308) && headers.contains_key(header::LOCATION)
@@ -40,43 +40,48 @@ pub(crate) struct Hop {
 
 #[derive(Default)]
 struct Trail {
-    redirects: u32,
-    /// A redirect turned the request into a GET without a body.
-    turned_to_get: bool,
-    /// Stays set even if a later hop leads back, since the other origin chose that URL.
-    left_origin: bool,
+    detour: Detour,
     #[cfg(feature = "cookies")]
     cookies: super::cookies::Jar,
 }
 
 impl Hop {
-    pub(crate) fn first(url: Url) -> Self {
-        Self { url, trail: None }
+    pub(crate) fn first(request: &Request, url: Url) -> Self {
+        let mut hop = Self { url, trail: None };
+        if request.has_left_origin() {
+            hop.leave_origin();
+        }
+        hop
     }
 
     pub(crate) fn url(&self) -> &Url {
         &self.url
     }
 
+    fn detour(&self) -> Detour {
+        let trail = self.trail.as_ref();
+        trail.map(|trail| trail.detour).unwrap_or_default()
+    }
+
     pub(crate) fn is_redirected(&self) -> bool {
-        self.trail.is_some()
+        self.redirects() > 0
     }
 
     pub(crate) fn redirects(&self) -> u32 {
-        self.trail.as_ref().map_or(0, |trail| trail.redirects)
+        self.detour().redirects
     }
 
     pub(crate) fn left_origin(&self) -> bool {
-        self.trail.as_ref().is_some_and(|trail| trail.left_origin)
+        self.detour().left_origin
     }
 
     /// Withholds what another origin must not get, as if a redirect had led there.
     pub(crate) fn leave_origin(&mut self) {
-        self.trail.get_or_insert_default().left_origin = true;
+        self.trail.get_or_insert_default().detour.left_origin = true;
     }
 
     pub(crate) fn turned_to_get(&self) -> bool {
-        self.trail.as_ref().is_some_and(|trail| trail.turned_to_get)
+        self.detour().turned_to_get
     }
 
     pub(crate) fn method<'a>(&self, request: &'a Request) -> &'a Method {
@@ -118,10 +123,7 @@ impl Hop {
     /// Parts this hop's `reply` from its body, which is yet to be read.
     pub(crate) fn response<B>(&self, reply: http::Response<B>) -> (Response, B) {
         let (head, body) = reply.into_parts();
-        (
-            Response::new(head, self.url.clone(), self.is_redirected()),
-            body,
-        )
+        (Response::new(head, self.url.clone(), self.detour()), body)
     }
 
     /// Moves on to where a redirect points, as a browser would, unless a POST would be lost by it.
@@ -133,21 +135,15 @@ impl Hop {
         max_redirects: u32,
     ) -> Result<(), Error> {
         let refuse = |why| Error::new(ErrorKind::Redirect, why);
-        if self
-            .trail
-            .as_ref()
-            .is_some_and(|trail| trail.redirects >= max_redirects)
-        {
+        if self.redirects() >= max_redirects {
             return Err(refuse(format!("more than {max_redirects} redirects")));
         }
-        let here = self.url.to_parsed();
         let location = headers
             .get(header::LOCATION)
             .map_or(&[][..], HeaderValue::as_bytes);
-        let next = here
-            .join(&percent_encode(location, CONTROLS).to_string())
-            .map_err(|error| error.to_string())
-            .and_then(Url::from_parsed)
+        let next = self
+            .url
+            .join(&escape(location))
             .map_err(|why| refuse(format!("cannot follow the redirect: {why}")))?;
 
         let method = self.method(request);
@@ -166,11 +162,11 @@ impl Hop {
             )));
         }
         let trail = self.trail.get_or_insert_default();
-        trail.redirects += 1;
-        trail.turned_to_get |= to_get;
-        trail.left_origin |= !next.same_origin(&self.url);
+        trail.detour.redirects += 1;
+        trail.detour.turned_to_get |= to_get;
+        trail.detour.left_origin |= !next.same_origin(&self.url);
         #[cfg(feature = "cookies")]
-        trail.cookies.store(&here, headers);
+        trail.cookies.store(&self.url.to_parsed(), headers);
         self.url = next;
         Ok(())
     }
@@ -197,9 +193,9 @@ impl Trail {
             "user-agent" | "range" => true,
             name if name == "accept" || name.starts_with("accept-") => true,
             name if name.starts_with("content-") || name == "idempotency-key" => {
-                !self.turned_to_get
+                !self.detour.turned_to_get
             }
-            _ => !self.left_origin,
+            _ => !self.detour.left_origin,
         }
     }
 }

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use http::Extensions;
 
-use super::{Error, Request, Response, Url};
+use super::{Detour, Error, Request, Response, Url};
 
 /// Its URI must be absolute. Its extensions become [data](Request::data) of type [`Extensions`].
 impl<B: Into<Bytes>> From<http::Request<B>> for Request {
@@ -56,7 +56,7 @@ impl<B: Into<Bytes>> From<http::Response<B>> for Response {
     fn from(reply: http::Response<B>) -> Self {
         let (head, body) = reply.into_parts();
         let (url, _) = Url::parse("https://unknown.invalid/").expect("a valid URL");
-        let mut reply = Self::new(head, url, false);
+        let mut reply = Self::new(head, url, Detour::default());
         *reply.body_mut() = body.into();
         reply
     }

@@ -48,7 +48,7 @@ pub enum ErrorKind {
     Connection,
     /// The reply is not valid HTTP.
     Protocol,
-    /// A redirect could not be followed.
+    /// A redirect, or the way to a next page, could not be followed.
     Redirect,
     /// The body is larger than the cap.
     BodyTooLarge,

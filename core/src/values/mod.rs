@@ -1,5 +1,6 @@
 //! Plain values: what goes in, what comes out, and the limits in between.
 
+mod chain;
 #[cfg(feature = "charset")]
 mod charset;
 mod convert;
@@ -8,6 +9,7 @@ mod error;
 #[cfg(feature = "file-sink")]
 mod file_sink;
 mod limits;
+mod link;
 mod multipart;
 mod outcome;
 mod rate;
@@ -20,6 +22,7 @@ mod upload;
 mod url;
 
 pub use self::url::{Host, redact};
+pub use chain::Chain;
 pub use error::{BatchError, BoxError, Error, ErrorKind};
 #[cfg(feature = "file-sink")]
 pub use file_sink::FileSink;
@@ -34,9 +37,9 @@ pub use sink::{Sink, SinkWriter};
 pub use time::parse_duration;
 pub use upload::Upload;
 
-pub(crate) use self::url::Url;
+pub(crate) use self::url::{Url, escape};
 pub(crate) use data::Data;
 pub(crate) use request::{Destination, parse_header};
-pub(crate) use response::{Classifier, CostReader};
+pub(crate) use response::{Classifier, CostReader, Detour};
 pub(crate) use time::later;
 pub(crate) use upload::{Chunks, Source};

@@ -24,20 +24,38 @@ struct Inner {
     headers: HeaderMap,
     body: Bytes,
     url: Url,
-    redirected: bool,
+    detour: Detour,
+}
+
+/// What the way to a reply's URL did to its request.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Detour {
+    pub(crate) redirects: u32,
+    /// A redirect turned the request into a GET without a body.
+    pub(crate) turned_to_get: bool,
+    /// Stays set even if a later hop leads back, since the other origin chose that URL.
+    pub(crate) left_origin: bool,
 }
 
 impl Response {
     /// A reply from `url` whose body is yet to be read.
-    pub(crate) fn new(head: Parts, url: Url, redirected: bool) -> Self {
+    pub(crate) fn new(head: Parts, url: Url, detour: Detour) -> Self {
         Self(Box::new(Inner {
             status: head.status,
             version: head.version,
             headers: head.headers,
             body: Bytes::new(),
             url,
-            redirected,
+            detour,
         }))
+    }
+
+    pub(crate) fn final_url(&self) -> &Url {
+        &self.0.url
+    }
+
+    pub(crate) fn detour(&self) -> Detour {
+        self.0.detour
     }
 
     pub(crate) fn body_mut(&mut self) -> &mut Bytes {
@@ -109,7 +127,7 @@ impl Response {
 
     /// Whether a redirect led here.
     pub fn redirected(&self) -> bool {
-        self.0.redirected
+        self.0.detour.redirects > 0
     }
 
     /// The body. It is empty if it was discarded or went to a sink.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use bytestring::ByteString;
 use http::uri::{InvalidUri, Uri};
-use percent_encoding::percent_decode_str;
+use percent_encoding::{AsciiSet, percent_decode_str, percent_encode};
 
 /// The longest URL that `http::Uri` can hold.
 const MAX_LEN: usize = u16::MAX as usize - 1;
@@ -149,9 +149,20 @@ impl Url {
         &self.0.uri
     }
 
+    /// Resolves `reference` as a browser resolves a link on this page.
+    pub(crate) fn join(&self, reference: &str) -> Result<Self, String> {
+        let joined = self.to_parsed().join(reference);
+        Self::from_parsed(joined.map_err(|error| format!("bad URL: {error}"))?)
+    }
+
     pub(crate) fn to_parsed(&self) -> url::Url {
         url::Url::parse(&self.0.text).expect("a normal URL parses again")
     }
+}
+
+/// A header that holds URLs, as text: its bytes past ASCII are escaped, whatever their encoding.
+pub(crate) fn escape(value: &[u8]) -> String {
+    percent_encode(value, &AsciiSet::EMPTY).to_string()
 }
 
 fn too_long() -> String {

@@ -12,6 +12,7 @@ mod mock;
 mod modes;
 mod observing;
 mod outages;
+mod pages;
 mod pushback;
 mod queueing;
 mod quotas;

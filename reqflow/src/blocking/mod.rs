@@ -30,7 +30,7 @@ pub use streaming::StreamingResponse;
 pub use wait::{Iter, Iterate, Wait};
 
 use crate::{
-    Backend, Batch, Bulk, BulkEndpoint, ClientBuilder, Error, ErrorKind, Request, Response,
+    Backend, Batch, Bulk, BulkEndpoint, ClientBuilder, Error, ErrorKind, Pages, Request, Response,
 };
 
 /// A client whose calls block. It dereferences to the [async one](crate::Client).
@@ -97,6 +97,25 @@ impl Client {
     pub fn send_streaming(&self, request: impl Into<Request>) -> Result<StreamingResponse, Error> {
         self.check_thread()?;
         self.inner.send_streaming(request).wait().map(Into::into)
+    }
+
+    /// The pages of a chain, as [the async client gives them](crate::Client::pages).
+    ///
+    /// ```no_run
+    /// let client = reqflow::blocking::Client::new()?;
+    /// let pages = client.pages("https://api.example/issues", |request, reply| {
+    ///     Ok(reply.link("next")?.map(|url| request.follow(reply, &url)))
+    /// });
+    /// for page in pages {
+    ///     println!("{}", page?.text()?);
+    /// }
+    /// # Ok::<(), reqflow::Error>(())
+    /// ```
+    pub fn pages<F>(&self, first: impl Into<Request>, next: F) -> Iter<Pages<F>>
+    where
+        F: FnMut(&Request, &Response) -> Result<Option<Request>, Error>,
+    {
+        self.inner.pages(first, next).iterate()
     }
 
     fn check_thread(&self) -> Result<(), Error> {

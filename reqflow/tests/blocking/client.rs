@@ -40,6 +40,22 @@ fn echo() -> Server {
 }
 
 #[test]
+fn pages_come_from_an_iterator() {
+    let server = Server::start(|request| match request.path() {
+        "/1" => Reply::ok("one").header("link", "<2>; rel=next"),
+        _ => Reply::ok("two"),
+    });
+    for client in clients() {
+        let pages = client.pages(server.url("/1"), |request, reply| {
+            Ok(reply.link("next")?.map(|url| request.follow(reply, &url)))
+        });
+
+        let bodies = Vec::from_iter(pages.map(|page| page.unwrap().into_body()));
+        assert_eq!(bodies, ["one", "two"]);
+    }
+}
+
+#[test]
 fn every_mode_works_without_a_runtime() {
     let server = echo();
     let urls = ["/a", "/bad", "/c"].map(|path| server.url(path));

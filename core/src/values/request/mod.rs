@@ -3,6 +3,7 @@
 mod content;
 mod getters;
 mod handling;
+mod onward;
 
 use std::fmt;
 use std::sync::Arc;
@@ -70,6 +71,7 @@ pub(crate) struct Details {
     pub(crate) idempotent: Option<bool>,
     pub(crate) max_redirects: Option<u32>,
     pub(crate) stays_encoded: bool,
+    left_origin: bool,
     pub(crate) retry: Option<Retry>,
     pub(crate) classifier: Option<Classifier>,
     /// Bytes that are held elsewhere for as long as the request is.
