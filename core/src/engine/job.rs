@@ -7,6 +7,7 @@ use bytes::Bytes;
 use futures_channel::mpsc;
 use http::{HeaderMap, Method};
 
+use super::attempt::Download;
 use super::scheduler::BatchId;
 use super::{Mailbox, Piece};
 use crate::observers::Span;
@@ -29,6 +30,8 @@ pub(super) struct Job {
     /// Its client's layers, which take the place of the engine's transport.
     pub(super) transport: Option<Arc<dyn Transport>>,
     pub(super) hop: Hop,
+    /// From its first attempt on, if it has a sink.
+    pub(super) download: Option<Box<Download>>,
     pub(super) taken: Instant,
     pub(super) deadline: Option<Instant>,
     pub(super) attempts: u32,
@@ -86,6 +89,7 @@ impl Job {
             caller: Span::none(),
             transport: None,
             hop: Hop::first(&request, url),
+            download: None,
             taken: now,
             deadline: request.details().deadline.map(|within| later(now, within)),
             attempts: 0,

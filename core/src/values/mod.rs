@@ -33,7 +33,7 @@ pub use rate::{ParseRateError, Rate};
 pub use request::{Priority, Request};
 pub use response::{Response, Verdict};
 pub use retry::Retry;
-pub use sink::{Sink, SinkWriter};
+pub use sink::{Partial, Sink, SinkWriter};
 pub use time::parse_duration;
 pub use upload::Upload;
 

@@ -58,6 +58,10 @@ impl Response {
         self.0.detour
     }
 
+    pub(crate) fn status_mut(&mut self) -> &mut StatusCode {
+        &mut self.0.status
+    }
+
     pub(crate) fn body_mut(&mut self) -> &mut Bytes {
         &mut self.0.body
     }
@@ -96,7 +100,7 @@ impl Response {
         self.0.headers = HeaderMap::new();
     }
 
-    /// The status code.
+    /// The status code. A download that was put together from ranges has a 200.
     pub fn status(&self) -> StatusCode {
         self.0.status
     }

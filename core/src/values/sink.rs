@@ -4,14 +4,47 @@ use std::io::{self, Write};
 
 /// Takes the body of a successful reply as it arrives.
 ///
-/// Its methods, and its writers', may block: they run on the spawner's thread pool.
+/// Its methods, and its writers', may block: they run on the spawner's thread pool. Only
+/// [`partial`](Self::partial) may not.
+///
+/// A download that is cut starts afresh, unless its writer can [`keep`](SinkWriter::keep) what it
+/// has. To go on in another process, the sink needs `partial` and `reopen` as well.
 pub trait Sink: Send + Sync + 'static {
-    /// Starts the body from its first byte. Every retry opens the sink afresh.
+    /// Starts the body from its first byte, in place of anything that was kept.
     fn open(&self) -> io::Result<Box<dyn SinkWriter>>;
+
+    /// What was kept for an earlier request, if anything. Only the rest is then asked for.
+    fn partial(&self) -> Option<Partial> {
+        None
+    }
+
+    /// A writer that adds to `partial`. It must fail unless the sink still holds exactly that, and
+    /// the download then starts afresh.
+    fn reopen(&self, _partial: &Partial) -> io::Result<Box<dyn SinkWriter>> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
 }
 
-/// One attempt's body. If the attempt fails, the writer is dropped without being finished.
+/// One body. If it does not become whole, the writer is dropped without being finished.
 pub trait SinkWriter: Write + Send {
     /// The body is whole, and the reply was accepted.
     fn finish(self: Box<Self>) -> io::Result<()>;
+
+    /// Says that the bytes so far are the start of `version`, and asks whether this writer can wait
+    /// for the rest, over any number of attempts.
+    ///
+    /// It is called early in a large body, and after each cut. `version` is one line of ASCII that
+    /// holds no secret, to store for [`Sink::partial`].
+    fn keep(&mut self, _version: &str) -> io::Result<bool> {
+        Ok(false)
+    }
+}
+
+/// The start of a body, which a [`Sink`] has kept.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Partial {
+    /// What [`SinkWriter::keep`] was told.
+    pub version: String,
+    /// How many bytes it has.
+    pub length: u64,
 }

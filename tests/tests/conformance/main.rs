@@ -30,6 +30,7 @@ macro_rules! on_pairs {
 mod bodies;
 mod cancellation;
 mod connections;
+mod downloads;
 mod encodings;
 mod harness;
 mod http2;

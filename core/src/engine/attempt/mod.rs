@@ -4,6 +4,7 @@
 mod archive;
 #[cfg(feature = "gzip")]
 mod decode;
+mod download;
 mod forward;
 mod gather;
 #[cfg(feature = "gzip")]
@@ -15,6 +16,7 @@ mod rule;
 mod spares;
 mod spool;
 mod upload;
+mod version;
 mod watch;
 
 use std::future::poll_fn;
@@ -27,6 +29,7 @@ use futures_util::task::AtomicWaker;
 use futures_util::{FutureExt, TryFutureExt};
 use http::{Method, StatusCode};
 
+pub(super) use download::Download;
 pub(crate) use forward::Piece;
 pub(super) use review::Next;
 pub(super) use spares::SharedSpares;
@@ -38,7 +41,6 @@ use crate::observers::Span;
 use crate::policy::{Reading, Remedy, Statement, is_redirect};
 use crate::seams::{Body, Exchange, RequestBody, TransportError};
 use crate::values::{Destination, Error, Response, Url};
-use spool::Spool;
 use watch::Watch;
 
 /// How often a request that was provably not delivered goes again within one attempt.
@@ -252,6 +254,9 @@ impl Runner {
                 Box::pin(self.before_sending(job, wait)).await?;
             }
         }
+        if let Destination::Sink(sink) = job.request.destination() {
+            job.download.get_or_insert_with(|| Download::new(sink));
+        }
         let (mut response, body) = self.send(job).await?;
         if !job.request.is_status_only() {
             response.detach_headers();
@@ -264,14 +269,14 @@ impl Runner {
         {
             return Box::pin(self.follow(job, response, body)).await;
         }
-        let mut spool = None;
+        if let Some(mut download) = job.download.take() {
+            let result = Box::pin(self.download(job, &mut download, response, body)).await;
+            job.download = Some(download);
+            return result.map(Ending::Accepted);
+        }
         match job.request.destination() {
             Destination::Nowhere | Destination::StatusOnly if !self.needs_words(&response) => {
                 self.skim(job, &response, body).await?
-            }
-            Destination::Sink(sink) if job.request.sinks(response.status()) => {
-                let spool = spool.insert(Spool::new(sink.clone()));
-                Box::pin(self.pour(job, &mut response, body, spool)).await?;
             }
             Destination::Memory
                 if let Some(caller) = job.pieces()
@@ -282,11 +287,7 @@ impl Runner {
             }
             _ => *response.body_mut() = self.collect(job, &mut response, body).await?,
         }
-        let response = self.rule(job, response)?;
-        if let Some(spool) = spool {
-            Box::pin(spool.finish(&*self.engine.spawner)).await?;
-        }
-        Ok(Ending::Accepted(response))
+        self.rule(job, response).map(Ending::Accepted)
     }
 
     async fn send(&mut self, job: &Job) -> Result<(Response, Body), Failure> {
@@ -305,7 +306,10 @@ impl Runner {
             exchange.begin(&job.request, job.hop_is_idempotent(), job.hop.left_origin());
             seen.unsent = false;
             seen.bytes_sent = job.hop.body(&job.request).len() as u64;
-            let request = job.hop.to_http(&job.request, &engine.settings.headers);
+            let mut request = job.hop.to_http(&job.request, &engine.settings.headers);
+            if let Some(download) = &job.download {
+                download.ask_for_rest(job, &engine.settings.headers, request.headers_mut());
+            }
             let request = request.map(|whole| match &watch.upload {
                 Some(upload) => RequestBody::streamed(upload),
                 None => whole.into(),

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::download::start_afresh;
 use super::receive::{AWAITED, open, stated_length};
 use super::spool::Spool;
 use super::{Failure, Remedy, Runner};
@@ -10,18 +11,20 @@ use crate::seams::Body;
 use crate::values::{Error, ErrorKind, Response};
 
 /// A download can take any time, so the default timeout starts again after each this many bytes.
-const PROGRESS: u64 = 16 << 10;
+pub(super) const PROGRESS: u64 = 16 << 10;
 
 /// By default, a body of no stated length that lasts longer than this is taken for a live stream.
 const MAX_OPEN_ENDED: Duration = Duration::from_secs(3600);
 
 impl Runner {
+    /// `end` is where the reply's range ends in the file.
     pub(super) async fn pour(
         &mut self,
         job: &Job,
         head: &mut Response,
         body: Body,
         spool: &mut Spool,
+        end: u64,
     ) -> Result<(), Failure> {
         let engine = self.engine.clone();
         let (settings, clock) = (&engine.settings, &*engine.spawner);
@@ -55,6 +58,9 @@ impl Runner {
                     Error::new(ErrorKind::Timeout, why),
                     Remedy::Stop,
                 ));
+            }
+            if spool.length() + chunk.len() as u64 > end {
+                return Err(start_afresh("the server sent more than its range"));
             }
             if spool.push(chunk) {
                 let flushed = self.watch.guard_untimed(job, spool.flush(clock)).await;

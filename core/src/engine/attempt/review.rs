@@ -201,6 +201,10 @@ impl Runner {
                 None => return Sequel::GiveUp,
             },
             _ if !may_retry => None,
+            (None, Remedy::Continue) => {
+                job.setbacks.forgive();
+                Some(Duration::ZERO)
+            }
             _ if blame >= Blame::Limit && fits => Some(Setbacks::excuse(retry, jitter)),
             (None, Remedy::SlowDown) => {
                 let wait = job.setbacks.refuse(retry, asked, settings.patience, jitter);

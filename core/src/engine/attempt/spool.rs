@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+use super::version::Version;
 use super::{Failure, Remedy};
 use crate::seams::{Spawner, unblock};
-use crate::values::{Error, ErrorKind, Sink, SinkWriter};
+use crate::values::{Error, ErrorKind, Partial, Sink, SinkWriter};
 
 /// Enough that the trip to another thread is a small part of the cost.
 const PIECE: usize = 256 << 10;
@@ -17,35 +18,117 @@ pub(super) struct Spool {
     /// Opened with the first piece, so that a small body takes a single trip.
     writer: Option<Box<dyn SinkWriter>>,
     piece: Vec<u8>,
+    /// Of the body so far, over all its attempts.
+    length: u64,
+    /// What the body is, if the server can send the rest of it after a cut.
+    version: Option<Version>,
+    /// Whether the writer has agreed to keep it.
+    is_kept: bool,
 }
 
 impl Spool {
-    pub(super) fn new(sink: Arc<dyn Sink>) -> Self {
+    pub(super) fn new(sink: Arc<dyn Sink>, version: Option<Version>) -> Self {
         Self {
             sink,
             writer: None,
             piece: Vec::new(),
+            length: 0,
+            version,
+            is_kept: false,
         }
+    }
+
+    pub(super) async fn reopen(
+        sink: Arc<dyn Sink>,
+        partial: Partial,
+        spawner: &dyn Spawner,
+    ) -> Result<Self, Failure> {
+        off_thread(spawner, move || {
+            Ok(Self {
+                writer: Some(sink.reopen(&partial)?),
+                length: partial.length,
+                is_kept: true,
+                ..Self::new(sink, None)
+            })
+        })
+        .await
+    }
+
+    /// Makes `sink` forget what it has kept.
+    pub(super) async fn clear(sink: Arc<dyn Sink>, spawner: &dyn Spawner) -> Result<(), Failure> {
+        off_thread(spawner, move || sink.open().map(drop)).await
+    }
+
+    pub(super) fn of(self, version: Version) -> Self {
+        let version = Some(version);
+        Self { version, ..self }
+    }
+
+    pub(super) fn length(&self) -> u64 {
+        self.length
     }
 
     /// Returns whether it is time to [`flush`](Self::flush).
     pub(super) fn push(&mut self, chunk: Bytes) -> bool {
+        self.length += chunk.len() as u64;
         self.piece.extend_from_slice(&chunk);
         self.piece.len() >= PIECE
     }
 
+    /// The first piece is kept at once, since a process that is killed has no later chance.
     pub(super) async fn flush(&mut self, spawner: &dyn Spawner) -> Result<(), Failure> {
-        let mut spool = std::mem::replace(self, Self::new(self.sink.clone()));
-        *self = off_thread(spawner, move || {
-            spool.writer = Some(spool.write()?);
-            Ok(spool)
-        })
-        .await?;
-        Ok(())
+        self.hand_over(spawner, self.writer.is_none()).await
+    }
+
+    /// Hands over what came before a cut. Gives its version, if the rest can be added later.
+    pub(super) async fn keep(&mut self, spawner: &dyn Spawner) -> Result<Option<Version>, Failure> {
+        if self.version.is_none() || self.length == 0 {
+            return Ok(None);
+        }
+        self.hand_over(spawner, true).await?;
+        self.piece = Vec::new();
+        Ok(self.version.clone().filter(|_| self.is_kept))
+    }
+
+    /// A range may end, in good order, before the file does.
+    pub(super) fn check_whole(&self) -> Result<(), Failure> {
+        match self.version.as_ref().and_then(Version::length) {
+            Some(whole) if self.length < whole => {
+                let message = format!("the body ended after {} of {whole} bytes", self.length);
+                Err(Failure::new(
+                    Error::new(ErrorKind::Connection, message),
+                    Remedy::Retry,
+                ))
+            }
+            _ => Ok(()),
+        }
     }
 
     pub(super) async fn finish(mut self, spawner: &dyn Spawner) -> Result<(), Failure> {
         off_thread(spawner, move || self.write()?.finish()).await
+    }
+
+    /// Gives the body up, with all that was kept of it.
+    pub(super) async fn discard(self, spawner: &dyn Spawner) -> Result<(), Failure> {
+        drop(self.writer);
+        match self.is_kept {
+            true => Self::clear(self.sink, spawner).await,
+            false => Ok(()),
+        }
+    }
+
+    async fn hand_over(&mut self, spawner: &dyn Spawner, keeps: bool) -> Result<(), Failure> {
+        let mut spool = std::mem::replace(self, Self::new(self.sink.clone(), None));
+        *self = off_thread(spawner, move || {
+            let mut writer = spool.write()?;
+            if keeps && let Some(version) = &spool.version {
+                spool.is_kept = writer.keep(&version.to_string())?;
+            }
+            spool.writer = Some(writer);
+            Ok(spool)
+        })
+        .await?;
+        Ok(())
     }
 
     fn write(&mut self) -> io::Result<Box<dyn SinkWriter>> {

@@ -43,8 +43,11 @@ pub(crate) enum Remedy {
     SlowDown,
     /// It was never delivered, so it goes again at once without using a retry.
     Resend,
-    /// The client had no room for the reply. It goes again once there is, and uses no retry.
+    /// The client could not take the reply, for want of room or because it was not the range that
+    /// was asked for. It goes again once there is room, and uses no retry.
     Refetch,
+    /// A download was cut after it had got further, so it goes on at once with all its retries.
+    Continue,
 }
 
 /// What an attempt says about its host, its key or the network.
