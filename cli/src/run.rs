@@ -11,7 +11,7 @@ use reqflow::{Backend, Client, Runtime};
 
 use crate::console::{Console, Frontend};
 use crate::options::Options;
-use crate::report::{Progress, Summary, SummaryFile, Watchers, explain, rows};
+use crate::report::{Progress, Summary, SummaryFile, Watchers, advice, preview};
 use crate::settings::{
     Pace, cap_from_second_host, check_paths, client_builder, job_settings, runtime,
     transport_config,
@@ -97,11 +97,7 @@ fn run(options: &Options, source: Source, console: &Console) -> Result<Exit> {
 fn dry_run(job: Job, console: &Console) -> Result<Exit> {
     let found = job.dry_run()?;
     if found.is_complete {
-        console.say(format_args!(
-            "dry run: {} would be sent, {} would fail unsent",
-            rows(found.good),
-            found.bad
-        ));
+        console.say(preview(&found));
     }
     Ok(match found.bad {
         0 => Exit::Succeeded,
@@ -147,10 +143,8 @@ fn send(
     if !error.as_ref().is_some_and(is_closed) {
         summary.print(&options.restart, console);
     }
-    for postponed in &report.postponed {
-        explain(postponed, &options.restart)
-            .into_iter()
-            .for_each(|line| console.frontend().alert(&line));
+    for line in advice(&report, &options.restart) {
+        console.frontend().alert(&line);
     }
     summary_file.map(|file| file.write(&summary)).transpose()?;
     logged?;
@@ -163,7 +157,7 @@ fn send(
 fn exit(report: &Report) -> Exit {
     if report.was_stopped {
         Exit::Interrupted
-    } else if !report.postponed.is_empty() {
+    } else if !report.postponed.is_empty() || report.is_budget_spent {
         Exit::Postponed
     } else if report.has_failures() {
         Exit::SomeFailed

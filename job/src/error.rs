@@ -27,6 +27,8 @@ pub enum ErrorKind {
     OutputClosed,
     /// The disk that bodies are saved on is full or read-only.
     Save,
+    /// The command that gives the token has failed.
+    Token,
     /// A thread could not start, or the runtime has shut down.
     System,
 }

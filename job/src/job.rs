@@ -26,7 +26,7 @@ pub struct Job {
 
 impl Job {
     /// Fails on any mistake that would fail every row. To find those it reads the start of
-    /// `source`, and blocks meanwhile.
+    /// `source` and runs any [`token_command`](Settings::token_command), and blocks meanwhile.
     pub fn new(source: Source, settings: Settings) -> Result<Self, Error> {
         let refused = |cause| ErrorKind::Settings.because(cause);
         Plan::check(&settings, source.path()).map_err(refused)?;
@@ -37,8 +37,14 @@ impl Job {
         }
         let input = Input::open(source, &settings, Warnings::default());
         let input = input.map_err(|cause| ErrorKind::Input.because(cause))?;
+        let plan = Plan::new(input, settings).map_err(refused)?;
+        if let Some(token) = plan.layout.secrets.token() {
+            token
+                .fetch()
+                .map_err(|cause| ErrorKind::Token.because(cause))?;
+        }
         Ok(Self {
-            plan: Plan::new(input, settings).map_err(refused)?,
+            plan,
             stream: Box::new(io::sink()),
         })
     }

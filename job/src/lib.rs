@@ -31,9 +31,12 @@
 //! end can respell it as its own users write it.
 
 // The layers, lowest first. Each uses only those above it.
-mod budget;
 mod json;
+
+mod cost;
+mod item;
 mod lane;
+mod loan;
 mod row;
 mod secrets;
 mod shard;
@@ -65,10 +68,12 @@ pub use input::Source;
 pub use job::Job;
 pub use json::Pointer;
 pub use reasons::Reason;
-pub use report::{DryRun, Postponed, Progress, Report};
+pub use report::{DryRun, Postponed, Progress, Report, Spending};
 pub use run::{Handle, Run};
 pub use secrets::Secrets;
-pub use settings::{Assignment, Content, Data, InputFormat, Match, OutputFormat, Settings, parse};
+pub use settings::{
+    Assignment, Content, Data, Extraction, InputFormat, Match, OutputFormat, Settings, parse,
+};
 pub use shard::{Shard, ShardBy};
 pub use text::printable;
 pub use warning::Warning;

@@ -7,7 +7,7 @@ use reqflow_core::ErrorKind;
 
 use crate::output::Record;
 use crate::reasons::{Reason, Reasons};
-use crate::restart::{History, Mark};
+use crate::restart::{Fate, History, Mark};
 use crate::secrets::Secrets;
 use crate::warning::Warning;
 
@@ -22,6 +22,8 @@ pub struct Report {
     pub done: u64,
     /// How many of those failed.
     pub failed: u64,
+    /// How many of them were not sent, and got the record of an earlier row with their id.
+    pub repeated: u64,
     /// The rows that earlier runs did.
     pub earlier: u64,
     /// How many of those failed.
@@ -38,12 +40,16 @@ pub struct Report {
     /// The rows that a server's trouble left for a later run, by the kind of trouble. They have no
     /// record. Without a journal there are none, since such rows then fail.
     pub postponed: Vec<Postponed>,
+    /// What it has cost, if the settings have `cost_from` or a `budget`.
+    pub cost: Option<Spending>,
     /// How long it sent for.
     pub elapsed: Duration,
     /// Whether every row of the job now has its record.
     pub is_complete: bool,
     /// Whether it was told to [stop](crate::Handle::stop).
     pub was_stopped: bool,
+    /// Whether it left rows for later because they could have taken the job past its budget.
+    pub is_budget_spent: bool,
     /// Whether its output has a journal, so that a later run can go on from it.
     pub can_resume: bool,
     /// Whether its records are of a format in which a later run can redo the failed rows.
@@ -98,6 +104,14 @@ impl Report {
         });
     }
 
+    /// Counts a row that gets another's record.
+    pub(crate) fn count_repeat(&mut self, fate: Fate) {
+        self.done += 1;
+        self.repeated += 1;
+        self.failed += u64::from(fate.is_failure());
+        self.unknown += u64::from(fate == Fate::Unknown);
+    }
+
     pub(crate) fn count(&mut self, record: Record<'_>, secrets: &Secrets) {
         self.done += 1;
         if let Some(response) = record.response {
@@ -117,6 +131,19 @@ impl Report {
             *self.failures_by_host.entry(host).or_default() += 1;
         }
     }
+}
+
+/// What a job has cost. An attempt that may have run, and whose reply states no cost, counts its
+/// estimate.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Spending {
+    /// In this run.
+    pub run: f64,
+    /// In all its runs.
+    pub total: f64,
+    /// This shard's part of the budget.
+    pub budget: Option<f64>,
 }
 
 /// Rows that were left for a later run, because of trouble that outlasted the client's patience.
@@ -158,6 +185,10 @@ pub struct DryRun {
     pub good: u64,
     /// The rows that would fail unsent.
     pub bad: u64,
+    /// The rows that would get the record of an earlier row with their id.
+    pub repeated: u64,
+    /// The sum of the good rows' estimates, if the settings have `cost_from` or a `budget`.
+    pub cost: Option<f64>,
     /// Whether every row was checked. It ends early if it writes to a pipe whose reader has gone.
     pub is_complete: bool,
     /// The warnings that no [listener](crate::Job::on_warning) heard.

@@ -1,26 +1,31 @@
 //! What travels with a request, so that its outcome can be matched to its row.
 
+use std::num::NonZero;
+
 use parking_lot::Mutex;
 use reqflow_core::Request;
 use serde_json::value::RawValue;
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::budget::Loan;
 use crate::lane::Place;
+use crate::loan::Loan;
 
 /// Identifies a row from one run to the next.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct RowId {
-    /// The row's first physical line, from 1.
-    pub line: u32,
+    /// The row's line, unless it has an id and has moved since a run first read it.
+    pub number: u32,
     /// Changes when the row's text does.
     pub fingerprint: u32,
 }
 
 impl RowId {
-    pub(crate) fn new(line: u32, text: &[u8]) -> Self {
+    pub(crate) fn new(number: u32, text: &[u8]) -> Self {
         let fingerprint = checksum(text);
-        Self { line, fingerprint }
+        Self {
+            number,
+            fingerprint,
+        }
     }
 }
 
@@ -32,6 +37,10 @@ pub(crate) fn checksum(bytes: &[u8]) -> u32 {
 /// The [`data`](Request::data) of a row's request.
 pub(crate) struct Row {
     pub id: RowId,
+    /// Its first physical line, from 1.
+    pub line: u32,
+    /// The number of an earlier row with the same id. It gets that one's record, and is not sent.
+    pub original: Option<NonZero<u32>>,
     /// An earlier run may have sent it, so this one only records that.
     pub interrupted: bool,
     /// The checksum of its `Idempotency-Key`, if only that makes it safe to repeat, for a while.
@@ -45,6 +54,8 @@ pub(crate) struct Row {
 /// The parts of a record that are known before the request is sent.
 #[derive(Default)]
 pub(crate) struct Echo {
+    /// What `id` makes of the row.
+    pub id: Option<String>,
     /// The URL to show, where the one that is sent holds a secret or is invalid.
     pub url: Option<String>,
     pub meta: Option<Box<RawValue>>,
@@ -78,6 +89,11 @@ impl Row {
             .data_ref()
             .expect("the planner gives every request its row")
     }
+
+    /// Whether a server may have seen its `Idempotency-Key`.
+    pub(crate) fn has_used_key(&self) -> bool {
+        self.vital_key.is_some() && *self.journalled.lock() == Journalled::MayHaveRun
+    }
 }
 
 impl Echo {
@@ -88,7 +104,7 @@ impl Echo {
             .flatten()
             .map(|json| json.get().len());
         json.chain(
-            [&self.url, &self.file]
+            [&self.id, &self.url, &self.file]
                 .into_iter()
                 .flatten()
                 .map(|text| text.len() + 1),

@@ -22,7 +22,7 @@ pub enum ShardBy {
     /// Its host's name and port, so that each host hears from one shard.
     #[default]
     Host,
-    /// Its line number.
+    /// Its line number, or its id if rows have those.
     Row,
 }
 
@@ -45,9 +45,12 @@ impl Shard {
         (line - 1) % self.count == self.index
     }
 
+    pub(crate) fn has_id(self, id: &[u8]) -> bool {
+        xxh3_64(id) % self.count() == u64::from(self.index)
+    }
+
     pub(crate) fn has_host(self, host: Host<'_>) -> bool {
-        self == Self::WHOLE
-            || xxh3_64(host.to_string().as_bytes()) % self.count() == u64::from(self.index)
+        self == Self::WHOLE || self.has_id(host.to_string().as_bytes())
     }
 
     /// This shard's part of `total`. The parts add up to it.

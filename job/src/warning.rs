@@ -31,6 +31,8 @@ pub enum Warning {
     UnknownLines(PathBuf, PathBuf),
     /// The settings give another method, URL or body than they did for the rows that are done.
     OtherRequests,
+    /// The reply to the row on this line is the first to state no cost.
+    NoCost(u32),
     /// Sending waits this long, because of what an earlier run spent of a rate.
     WaitingForRates(Duration),
 }
@@ -79,6 +81,9 @@ impl fmt::Display for Warning {
             Self::OtherRequests => f.write_str(
                 "the earlier rows went with another method, URL or body; going on with the new one",
             ),
+            Self::NoCost(line) => {
+                write!(f, "`cost_from` finds no number in the reply to line {line}")
+            }
             Self::WaitingForRates(wait) => write!(
                 f,
                 "waiting {}s, so that the rates hold across the restart",

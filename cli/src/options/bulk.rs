@@ -3,8 +3,7 @@
 use std::num::NonZero;
 
 use clap::Args;
-use regex::Regex;
-use reqflow::job::{Match, Pointer};
+use reqflow::job::Match;
 
 use super::values::count;
 
@@ -20,13 +19,4 @@ pub(crate) struct BulkOptions {
     /// The answers come in the order of the rows
     #[arg(long, conflicts_with = "matches")]
     pub by_position: bool,
-    /// Where an answer says that its row failed, as in /error
-    #[arg(long, value_name = "POINTER")]
-    pub item_error: Option<Pointer>,
-    /// Send a row again if its error matches, even a POST; a group named wait gives seconds
-    #[arg(long, value_name = "REGEX")]
-    pub item_retry: Vec<Regex>,
-    /// How often to send such a row again [default: 0]
-    #[arg(long, value_name = "N")]
-    pub item_retries: Option<u32>,
 }

@@ -2,6 +2,7 @@
 
 mod bulk;
 mod config;
+mod paid;
 mod values;
 
 use std::collections::BTreeMap;
@@ -18,6 +19,7 @@ use reqflow::job::{Assignment, Data, InputFormat, OutputFormat, Shard, ShardBy};
 use reqflow::{Method, Rate, RuntimeKind, TransportKind};
 
 pub(crate) use bulk::BulkOptions;
+use paid::PaidOptions;
 use values::one_of;
 pub(crate) use values::{Cap, NamedLimit, PerHost, Statuses};
 
@@ -41,7 +43,7 @@ const EXAMPLES: &str = r#"Examples:
 
 Exit status:
   0 every row succeeded; 1 some failed; 2 could not start or write;
-  3 rows are left for --resume, after a server's trouble; 130 interrupted"#;
+  3 rows are left for --resume, by a server's trouble or --budget; 130 interrupted"#;
 
 /// Sends one HTTP request for each row of INPUT, as fast as each server allows, and accounts for
 /// every one.
@@ -75,6 +77,8 @@ pub(crate) struct Options {
     pub output: OutputOptions,
     #[command(flatten, next_help_heading = "Restart")]
     pub restart: RestartOptions,
+    #[command(flatten, next_help_heading = "Paid calls")]
+    pub paid: PaidOptions,
     #[command(flatten, next_help_heading = "Many machines")]
     pub fleet: FleetOptions,
     #[command(flatten, next_help_heading = "Bulk endpoints")]

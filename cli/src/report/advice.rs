@@ -25,7 +25,7 @@ pub(super) fn next_steps(report: &Report, options: &RestartOptions) -> Vec<Strin
             }
         ));
     }
-    if !report.is_complete && report.postponed.is_empty() {
+    if !report.is_complete && report.postponed.is_empty() && !report.is_budget_spent {
         steps.push(match report.can_resume {
             true if options.overwrite => format!("Stopped early. To go on, {}.", again("--resume")),
             true => "Stopped early. Add --resume to go on.".into(),
@@ -58,8 +58,21 @@ pub(super) fn next_steps(report: &Report, options: &RestartOptions) -> Vec<Strin
     steps
 }
 
+/// Why rows were left for later, and what to do about each cause.
+pub(crate) fn advice(report: &Report, options: &RestartOptions) -> Vec<String> {
+    let explained = report.postponed.iter().map(|rows| explain(rows, options));
+    let mut lines: Vec<_> = explained.flatten().collect();
+    if report.is_budget_spent {
+        lines.push("Rows are left: the next could take the job past its --budget.".into());
+        if report.can_resume {
+            lines.push(format!("Raise that, and {}.", again("--resume", options)));
+        }
+    }
+    lines
+}
+
 /// What happened to these rows, and then what to do.
-pub(crate) fn explain(postponed: &Postponed, options: &RestartOptions) -> [String; 2] {
+fn explain(postponed: &Postponed, options: &RestartOptions) -> [String; 2] {
     let remedy = match (postponed.until.and_then(clock_time), postponed.kind) {
         (Some(time), _) => format!("Come back at {time}"),
         (None, ErrorKind::Denied) => "Replace the key or renew its quota".into(),

@@ -7,8 +7,7 @@ mod progress;
 mod summary;
 mod words;
 
-pub(crate) use advice::explain;
+pub(crate) use advice::advice;
 pub(crate) use attempts::Watchers;
 pub(crate) use progress::Progress;
-pub(crate) use summary::{Summary, SummaryFile};
-pub(crate) use words::rows;
+pub(crate) use summary::{Summary, SummaryFile, preview};

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use indicatif::HumanCount;
-use reqflow::job::{Report, Secrets};
+use reqflow::job::{DryRun, Report, Secrets, Spending};
 use reqflow::{Latency, Stats};
 use serde_json::{Value, json};
 
@@ -109,6 +109,14 @@ impl<'a> Summary<'a> {
                 format!("{}, of which {failed} failed", words::rows(report.earlier)),
             );
         }
+        if report.repeated > 0 {
+            let rows = words::rows(report.repeated);
+            line(
+                "repeated",
+                format!("{rows} got the record of another with the same id"),
+            );
+        }
+        line("cost", report.cost.map(spending).unwrap_or_default());
         line("statuses", counted(&report.statuses));
         line("errors", counted(&report.errors));
         line(
@@ -163,6 +171,8 @@ impl<'a> Summary<'a> {
             "failed": failed,
             "postponed": report.postponed.iter().map(|postponed| postponed.rows).sum::<u64>(),
             "earlier": { "rows": report.earlier, "failed": report.earlier_failed },
+            "repeated": report.repeated,
+            "cost": report.cost.map(|cost| json!({ "run": cost.run, "total": cost.total, "budget": cost.budget })),
             "statuses": report.statuses,
             "errors": report.errors,
             "reasons": reasons.collect::<Value>(),
@@ -177,6 +187,30 @@ impl<'a> Summary<'a> {
             "held_by": self.held_back().map(|(name, _, share)| json!({ "limit": name, "share": share })),
         })
     }
+}
+
+/// What a dry run found.
+pub(crate) fn preview(found: &DryRun) -> String {
+    let (good, bad) = (words::rows(found.good), found.bad);
+    let mut line = format!("dry run: {good} would be sent, {bad} would fail unsent");
+    if found.repeated > 0 {
+        line += &format!(", {} would repeat an id", found.repeated);
+    }
+    if let Some(cost) = found.cost {
+        line += &format!("; the estimates add up to {}", words::amount(cost));
+    }
+    line
+}
+
+fn spending(cost: Spending) -> String {
+    let mut text = words::amount(cost.run);
+    if cost.total > cost.run {
+        text += &format!(", and {} in all runs", words::amount(cost.total));
+    }
+    if let Some(budget) = cost.budget {
+        text += &format!(", of a budget of {}", words::amount(budget));
+    }
+    text
 }
 
 fn counted<'a>(counts: impl IntoIterator<Item = (impl Display, &'a u64)>) -> String {

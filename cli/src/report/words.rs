@@ -2,16 +2,21 @@
 
 use std::time::Duration;
 
-use indicatif::HumanCount;
+use indicatif::{HumanCount, HumanFloatCount};
 use reqflow::job::Reason;
 use reqflow::{Bottleneck, Level};
 
-pub(crate) fn rows(count: u64) -> String {
+pub(super) fn rows(count: u64) -> String {
     format!(
         "{} {}",
         HumanCount(count),
         if count == 1 { "row" } else { "rows" }
     )
+}
+
+/// A cost, with as many decimals as it has.
+pub(super) fn amount(cost: f64) -> String {
+    format!("{:.6}", HumanFloatCount(cost))
 }
 
 /// To about three digits.

@@ -48,8 +48,14 @@ pub(crate) fn job_settings(options: Options, pace: &Pace) -> Settings {
         bulk: options.bulk.bulk,
         matches: options.bulk.matches,
         by_position: options.bulk.by_position,
-        item_error: options.bulk.item_error,
-        item_retry: options.bulk.item_retry,
-        item_retries: options.bulk.item_retries,
+        extract: options.paid.extract,
+        cost_from: options.paid.cost_from,
+        budget: options.paid.budget,
+        take: options.paid.take,
+        id: options.paid.id,
+        token_command: options.paid.token_command,
+        item_error: options.paid.item_error,
+        item_retry: options.paid.item_retry,
+        item_retries: options.paid.item_retries,
     }
 }

@@ -27,6 +27,10 @@ pub(crate) fn answer(request: &Received) -> Reply {
     }
 }
 
+pub(crate) fn json_reply(body: Value) -> Reply {
+    Reply::ok(body.to_string()).header("content-type", "application/json")
+}
+
 /// A list of these paths on `server`.
 pub(crate) fn list(server: &Server, paths: impl IntoIterator<Item = impl Display>) -> String {
     paths
@@ -153,6 +157,20 @@ impl Folder {
 
     pub(crate) fn run(&self, arguments: impl Display) -> Finished {
         self.start(arguments).finish()
+    }
+
+    /// Starts the command and kills it, that many `times`. Some kills land while it starts up and
+    /// repairs its files, and the others once `server` has had up to 30 more requests.
+    pub(crate) fn kill_repeatedly(&self, arguments: &str, server: &Server, times: usize) {
+        let mut random = fastrand::Rng::with_seed(7);
+        for _ in 0..times {
+            let target = server.requests().len() + random.usize(..40).saturating_sub(10);
+            let mut run = self.start(arguments);
+            wait_until("requests", || {
+                server.requests().len() >= target || run.child().try_wait().unwrap().is_some()
+            });
+            std::thread::sleep(Duration::from_micros(random.u64(..15_000)));
+        }
     }
 }
 

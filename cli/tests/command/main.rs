@@ -14,6 +14,7 @@ mod options;
 mod output;
 mod overwriting;
 mod pace;
+mod paid;
 mod report;
 mod restart;
 mod saving;

@@ -60,9 +60,11 @@ fn the_help_completions_manual_and_reference_have_every_option() {
         .filter_map(|line| line.get(6..)?.strip_prefix("--")?.split(' ').next())
         .collect();
     assert!(options.len() > 50 && help.contains("Examples:"));
-    let reference =
-        std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/command.md"))
-            .unwrap();
+    let page = |name| format!("{}/../docs/{name}.md", env!("CARGO_MANIFEST_DIR"));
+    let pages = ["command", "paid"].map(page);
+    let reference = pages
+        .map(|page| std::fs::read_to_string(page).unwrap())
+        .concat();
     for text in [
         folder.run("--completions bash").stdout,
         folder.run("--man").stdout.replace('\\', ""),

@@ -1,17 +1,13 @@
 //! Reading a reply: which row each of its elements is for, and what it says.
 
 use std::fmt;
-use std::time::Duration;
 
 use reqflow_core::{Answer, Answers, BoxError, Response};
-use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::{Id, Packing};
-use crate::json::{comparable, on_one_line, text_of};
-
-/// The wait of an error whose `wait` group is not a number of seconds.
-const UNREADABLE_WAIT: Duration = Duration::from_secs(300);
+use crate::item::ItemError;
+use crate::json::{comparable, on_one_line};
 
 /// An element that says that its row failed. It is the source of that row's error.
 #[derive(Debug)]
@@ -46,41 +42,18 @@ impl Packing {
     fn answer(&self, element: Box<RawValue>) -> Answer<Box<RawValue>> {
         let pointer = self.settings.item_error.as_ref();
         let error = pointer.and_then(|pointer| pointer.follow(&element));
-        let Some(error) = error.filter(|error| !says_nothing(error)) else {
+        let rules = &self.settings.item_retry;
+        let Some(error) = error.and_then(|error| ItemError::read(error, rules)) else {
             return Answer::Done(element);
         };
-        let message = text_of(error).unwrap_or(error.get().into()).into_owned();
-
-        let rules = &self.settings.item_retry;
-        let mut found = rules
-            .iter()
-            .filter_map(|rule| rule.captures(&message))
-            .peekable();
-        let is_worth_a_retry = found.peek().is_some();
-        let wait = found.find_map(|groups| groups.name("wait")).map(|wait| {
-            let seconds = wait.as_str().trim().parse().ok();
-            let wait = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-            wait.unwrap_or(UNREADABLE_WAIT)
-        });
+        let message = error.message;
         let refusal = Box::new(Refusal { message, element });
-        match wait {
+        match error.wait {
             Some(wait) => Answer::RetryAfter(wait, refusal),
-            None if is_worth_a_retry => Answer::Retry(refusal),
+            None if error.is_transient => Answer::Retry(refusal),
             None => Answer::Fail(refusal),
         }
     }
-}
-
-/// The ways in which APIs say "no error" without leaving the field out.
-fn says_nothing(error: &RawValue) -> bool {
-    error.get().parse().is_ok_and(|error| match error {
-        Value::Null => true,
-        Value::Bool(is_error) => !is_error,
-        Value::Number(code) => code.as_u64() == Some(0),
-        Value::String(text) => text.is_empty(),
-        Value::Array(list) => list.is_empty(),
-        Value::Object(members) => members.is_empty(),
-    })
 }
 
 impl fmt::Display for Refusal {

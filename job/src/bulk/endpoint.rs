@@ -11,6 +11,7 @@ use serde_json::value::RawValue;
 use super::elements::Refusal;
 use super::{Id, Packing};
 use crate::output::{Part, Record};
+use crate::row::Row;
 
 /// Its items are the rows' own requests.
 pub(crate) struct Endpoint(pub(super) Arc<Packing>);
@@ -37,7 +38,11 @@ impl BulkEndpoint for Endpoint {
     }
 
     fn can_share(&self, first: &Request, row: &Request) -> bool {
-        first.url() == row.url()
+        // A server that has seen a key gives the same reply again, so its row must go alone again.
+        let has_used_key = |row| Row::of(row).has_used_key();
+        !has_used_key(first)
+            && !has_used_key(row)
+            && first.url() == row.url()
             && first.method() == row.method()
             && first.header_map() == row.header_map()
             && first.key_str() == row.key_str()
@@ -60,13 +65,9 @@ impl BulkEndpoint for Endpoint {
     }
 }
 
-/// A row's record. `keeps_body` says whether it may hold any of the reply's body.
-pub(crate) fn record(
-    outcome: &ItemOutcome<Request, Box<RawValue>>,
-    keeps_body: bool,
-) -> Record<'_> {
+/// A row's record.
+pub(crate) fn record(outcome: &ItemOutcome<Request, Box<RawValue>>) -> Record<'_> {
     let part = match &outcome.result {
-        _ if !keeps_body => Part::Nothing,
         Ok(element) => Part::Element(element),
         Err(error) if error.kind() == ErrorKind::Item => {
             let refusal = error
@@ -82,6 +83,7 @@ pub(crate) fn record(
         time: outcome.in_flight,
         response: outcome.carrier.as_ref().and_then(|sent| sent.response()),
         error: outcome.result.as_ref().err(),
+        has_run: false,
         part,
     }
 }

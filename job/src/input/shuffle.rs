@@ -31,8 +31,8 @@ impl Shuffler {
         Ok(())
     }
 
-    /// Passes the rows to `take`, for as long as it returns true.
-    pub(crate) fn deal(mut self, mut take: impl FnMut(RawRow<'_>) -> bool) -> io::Result<()> {
+    /// Passes the rows to `take`, for as long as it returns true. Returns whether it always did.
+    pub(crate) fn deal(mut self, mut take: impl FnMut(RawRow<'_>) -> bool) -> io::Result<bool> {
         fastrand::shuffle(&mut self.offsets);
         let mut file = BufReader::with_capacity(512, self.file.into_inner()?);
         let (mut line, mut text) = ([0; 4], String::new());
@@ -47,9 +47,9 @@ impl Shuffler {
                 text,
                 flaw: None,
             }) {
-                break;
+                return Ok(false);
             }
         }
-        Ok(())
+        Ok(true)
     }
 }

@@ -68,6 +68,13 @@ impl<'a> Fields<'a> {
     }
 }
 
+impl<'a> FromIterator<(&'a str, &'a RawValue)> for Fields<'a> {
+    fn from_iter<I: IntoIterator<Item = (&'a str, &'a RawValue)>>(members: I) -> Self {
+        let members = members.into_iter();
+        Self(members.map(|(name, value)| (name.into(), value)).collect())
+    }
+}
+
 impl Serialize for Fields<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_map(self.iter())

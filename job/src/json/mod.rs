@@ -12,6 +12,7 @@ use serde_json::value::RawValue;
 
 pub(crate) use fields::Fields;
 pub(crate) use object::Object;
+pub(crate) use pointer::Document;
 pub use pointer::Pointer;
 
 /// A JSON string, borrowed unless it has escapes.
@@ -31,6 +32,18 @@ pub(crate) fn text_of(value: &RawValue) -> anyhow::Result<Cow<'_, str>> {
 
 pub(crate) fn is_null(value: &RawValue) -> bool {
     value.get() == "null"
+}
+
+/// The ways in which APIs say "no" or "none" without leaving the field out.
+pub(crate) fn says_nothing(value: &RawValue) -> bool {
+    value.get().parse().is_ok_and(|value| match value {
+        Value::Null => true,
+        Value::Bool(is_so) => !is_so,
+        Value::Number(code) => code.as_u64() == Some(0),
+        Value::String(text) => text.is_empty(),
+        Value::Array(list) => list.is_empty(),
+        Value::Object(members) => members.is_empty(),
+    })
 }
 
 /// The JSON in `text`. In valid JSON, a line break and the space around it are never in a string.

@@ -1,39 +1,105 @@
-//! JSON pointers.
+//! Places in a reply: JSON pointers, and headers.
 
+use std::borrow::Cow;
+use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::str::FromStr;
 
-use serde_json::value::RawValue;
+use reqflow_core::Response;
+use reqflow_core::http::HeaderName;
+use serde_json::value::{RawValue, to_raw_value};
 
-/// A path into a JSON value, as RFC 6901 writes it.
+use super::on_one_line;
+
+/// A place in a reply: `header:NAME`, or a path into its JSON as RFC 6901 writes it, in which `-1`
+/// is an array's last element.
 #[derive(Clone, Debug)]
-pub struct Pointer(Vec<String>);
+pub struct Pointer(Target);
+
+#[derive(Clone, Debug)]
+enum Target {
+    Json(Vec<String>),
+    Header(HeaderName),
+}
 
 impl FromStr for Pointer {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
+        if let Some(name) = text.strip_prefix("header:") {
+            let name = name.trim().parse();
+            let name = name.or(Err("write a header's name, as in header:X-Total"))?;
+            return Ok(Self(Target::Header(name)));
+        }
         if !text.is_empty() && !text.starts_with('/') {
-            let meant = text.replace('.', "/");
+            let steps = text.trim_start_matches('$').split(['.', '[', ']']);
+            let meant = Vec::from_iter(steps.filter(|step| !step.is_empty())).join("/");
             return Err(format!(
                 "a JSON pointer starts with a slash, as in /{meant}"
             ));
         }
         let unescape = |step: &str| step.replace("~1", "/").replace("~0", "~");
-        Ok(Self(text.split('/').skip(1).map(unescape).collect()))
+        let steps = text.split('/').skip(1).map(unescape);
+        Ok(Self(Target::Json(steps.collect())))
     }
 }
 
 impl Pointer {
+    pub(crate) fn is_header(&self) -> bool {
+        matches!(self.0, Target::Header(_))
+    }
+
+    /// The value at this place in `from`. A header is not there.
     pub(crate) fn follow<'a>(&self, from: &'a RawValue) -> Option<&'a RawValue> {
-        self.0.iter().try_fold(from, |value, step| {
+        let Target::Json(steps) = &self.0 else {
+            return None;
+        };
+        steps.iter().try_fold(from, |value, step| {
             if value.get().starts_with('[') {
                 let elements: Vec<&RawValue> = serde_json::from_str(value.get()).ok()?;
-                elements.get(step.parse::<usize>().ok()?).copied()
+                let index = match step.strip_prefix('-') {
+                    Some(from_end) => elements.len().checked_sub(from_end.parse().ok()?)?,
+                    None => step.parse().ok()?,
+                };
+                elements.get(index).copied()
             } else {
                 let members: HashMap<String, &RawValue> = serde_json::from_str(value.get()).ok()?;
                 members.get(step).copied()
             }
         })
+    }
+}
+
+/// What pointers point into: a reply's headers, and its JSON or one element of that.
+pub(crate) struct Document<'a> {
+    reply: &'a Response,
+    json: OnceCell<Option<Cow<'a, RawValue>>>,
+}
+
+impl<'a> Document<'a> {
+    /// The body is parsed when it is first needed, whatever type it claims.
+    pub(crate) fn of(reply: &'a Response) -> Self {
+        let json = OnceCell::new();
+        Self { reply, json }
+    }
+
+    /// With `element` in place of the body.
+    pub(crate) fn part(reply: &'a Response, element: Option<&'a RawValue>) -> Self {
+        let json = element.map(Cow::Borrowed).into();
+        Self { reply, json }
+    }
+
+    pub(crate) fn json(&self) -> Option<&RawValue> {
+        let parse = || on_one_line(&self.reply.text().ok()?).map(Cow::Owned);
+        self.json.get_or_init(parse).as_deref()
+    }
+
+    /// The value at that place. A header's is a string.
+    pub(crate) fn find(&self, pointer: &Pointer) -> Option<Cow<'_, RawValue>> {
+        let Target::Header(name) = &pointer.0 else {
+            return pointer.follow(self.json()?).map(Cow::Borrowed);
+        };
+        let value = String::from_utf8_lossy(self.reply.headers().get(name)?.as_bytes());
+        to_raw_value(&value).ok().map(Cow::Owned)
     }
 }

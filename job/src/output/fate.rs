@@ -17,7 +17,7 @@ impl Record<'_> {
         let only_once = row.interrupted
             || (row.vital_key.is_some() || !self.request.is_idempotent())
                 && match *row.journalled.lock() {
-                    Journalled::Nothing => self.error.is_none_or(Error::may_have_run),
+                    Journalled::Nothing => self.may_have_run(),
                     Journalled::Cleared => false,
                     Journalled::Sending | Journalled::MayHaveRun | Journalled::Kept => true,
                 };
@@ -25,7 +25,7 @@ impl Record<'_> {
             (None, false) => Fate::Succeeded,
             (None, true) => Fate::SucceededOnce,
             (Some(_), true) => Fate::Unknown,
-            (Some(error), false) if reached_no_server(error) => Fate::Unsent,
+            (Some(error), false) if !self.has_run && reached_no_server(error) => Fate::Unsent,
             (Some(_), false) => Fate::Failed,
         }
     }
@@ -43,7 +43,7 @@ impl Record<'_> {
         self.error.is_some_and(Error::is_postponed) && self.is_safe_to_repeat()
     }
 
-    fn is_safe_to_repeat(&self) -> bool {
+    pub(crate) fn is_safe_to_repeat(&self) -> bool {
         self.request.is_idempotent() || !self.fate().is_unrepeatable()
     }
 }

@@ -3,12 +3,14 @@
 use std::io;
 
 use super::{Layout, Record};
-use crate::json::Object;
+use crate::cost::Cost;
+use crate::json::{Fields, Object};
 
 pub(super) fn write(record: Record<'_>, layout: &Layout, out: &mut Vec<u8>) -> io::Result<()> {
     let (secrets, echo) = (&*layout.secrets.with(record.request), record.echo());
     let mut object = Object::new(out);
-    object.member("line", Some(record.row().id.line))?;
+    object.member("line", Some(record.row().line))?;
+    object.member("id", echo.and_then(|echo| echo.id.as_ref()))?;
     object.member(
         "url",
         Some(record.url(&layout.secrets)).filter(|url| !url.is_empty()),
@@ -17,6 +19,7 @@ pub(super) fn write(record: Record<'_>, layout: &Layout, out: &mut Vec<u8>) -> i
     object.member("status", record.status())?;
     object.member("attempts", Some(record.attempts))?;
     object.member("ms", record.milliseconds())?;
+    object.member("cost", record.cost().map(Cost::to_json))?;
     object.member("final_url", record.final_url(secrets))?;
     object.member("tag", record.request.tag_str())?;
     object.member("meta", echo.and_then(|echo| echo.meta.as_ref()))?;
@@ -26,7 +29,13 @@ pub(super) fn write(record: Record<'_>, layout: &Layout, out: &mut Vec<u8>) -> i
         "headers",
         layout.headers.then(|| record.headers(secrets)).flatten(),
     )?;
-    if let Some(body) = record.body(layout.fallback.as_deref(), secrets) {
+    let content = record.content(layout, secrets);
+    if content.fields.iter().any(Option::is_some) {
+        let named = layout.extract.iter().zip(&content.fields);
+        let found = named.filter_map(|(field, value)| Some((&*field.name, value.as_deref()?)));
+        object.member("fields", Some(Fields::from_iter(found)))?;
+    }
+    if let Some(body) = content.body {
         object.member(body.field(), Some(&body))?;
     }
     object.end()

@@ -2,6 +2,7 @@
 
 mod fate;
 mod jsonl;
+mod merge;
 mod record;
 mod table;
 mod text;
@@ -10,17 +11,41 @@ mod writer;
 use std::io;
 use std::sync::Arc;
 
+use reqflow_core::{Method, Request};
+
 use crate::secrets::Secrets;
-use crate::settings::OutputFormat;
+use crate::settings::{Extraction, OutputFormat};
 pub(crate) use fate::is_disk_full;
-pub(crate) use record::{Part, Record};
+pub(crate) use record::{Effort, Part, Record};
 pub(crate) use table::Table;
 pub(crate) use writer::{Destination, Queue, Writer};
+
+/// Which replies' bodies go in their records.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Replies {
+    All,
+    ExceptToGet,
+    /// Those that lack a value that was to be extracted, and those of failed rows.
+    Unextracted,
+    None,
+}
+
+impl Replies {
+    pub(crate) fn may_keep(self, request: &Request) -> bool {
+        match self {
+            Self::All | Self::Unextracted => true,
+            Self::ExceptToGet => request.method() != Method::GET,
+            Self::None => false,
+        }
+    }
+}
 
 /// What records look like.
 pub(crate) struct Layout {
     pub format: OutputFormat,
     pub table: Table,
+    pub replies: Replies,
+    pub extract: Vec<Extraction>,
     /// Whether they have the reply's headers.
     pub headers: bool,
     pub fallback: Option<String>,
@@ -36,9 +61,8 @@ impl Layout {
         }
     }
 
-    /// Replaces `text` with the record.
+    /// Adds the record to `text`.
     pub(crate) fn write(&self, record: Record<'_>, text: &mut Vec<u8>) -> io::Result<()> {
-        text.clear();
         match self.format {
             OutputFormat::Text => text::write(record, self, text)?,
             OutputFormat::Jsonl => jsonl::write(record, self, text)?,

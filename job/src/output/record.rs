@@ -7,9 +7,11 @@ use base64::prelude::{BASE64_STANDARD, Engine as _};
 use reqflow_core::http::header::CONTENT_TYPE;
 use reqflow_core::{Error, Outcome, Request, Response};
 use serde::Serialize;
-use serde_json::value::RawValue;
+use serde_json::value::{RawValue, to_raw_value};
 
-use crate::json::on_one_line;
+use super::{Layout, Replies};
+use crate::cost::{Bill, Cost};
+use crate::json::{Document, is_null, on_one_line};
 use crate::row::{Echo, Row};
 use crate::secrets::Secrets;
 
@@ -23,7 +25,23 @@ pub(crate) struct Record<'a> {
     pub time: Duration,
     pub response: Option<&'a Response>,
     pub error: Option<&'a Error>,
+    /// Whether the request is known to have run, whatever the error says.
+    pub has_run: bool,
     pub part: Part<'a>,
+}
+
+/// What a request had taken before the job sent it again.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Effort {
+    pub attempts: u32,
+    pub time: Duration,
+}
+
+/// What a record holds of its reply.
+pub(super) struct Content<'a> {
+    /// A value for each extraction, if there was a reply.
+    pub fields: Vec<Option<Box<RawValue>>>,
+    pub body: Option<Body<'a>>,
 }
 
 /// How much of the reply's body is this row's. With `bulk`, it shares the reply with others.
@@ -53,10 +71,12 @@ pub(super) enum Body<'a> {
 
 impl<'a> From<&'a Outcome> for Record<'a> {
     fn from(outcome: &'a Outcome) -> Self {
+        let earlier: Effort = outcome.request.data_ref().copied().unwrap_or_default();
         Self {
             request: &outcome.request,
-            attempts: outcome.attempts,
-            time: outcome.in_flight,
+            attempts: earlier.attempts + outcome.attempts,
+            time: earlier.time + outcome.in_flight,
+            has_run: false,
             response: outcome.response(),
             error: outcome.result.as_ref().err(),
             part: Part::Whole,
@@ -65,6 +85,25 @@ impl<'a> From<&'a Outcome> for Record<'a> {
 }
 
 impl<'a> Record<'a> {
+    /// Fails it with what the job has found wrong in its reply, if anything.
+    pub(crate) fn with_fault(self, fault: Option<&'a Error>) -> Self {
+        Self {
+            error: fault.or(self.error),
+            has_run: fault.is_some(),
+            ..self
+        }
+    }
+
+    /// Whether the server may have acted.
+    pub(super) fn may_have_run(&self) -> bool {
+        self.has_run || self.row().interrupted || self.error.is_none_or(Error::may_have_run)
+    }
+
+    /// What its replies say that it cost.
+    pub(crate) fn cost(&self) -> Option<Cost> {
+        Bill::of(self.request)?.total()
+    }
+
     pub(crate) fn row(&self) -> &'a Row {
         Row::of(self.request)
     }
@@ -111,7 +150,7 @@ impl<'a> Record<'a> {
         Some(Failure {
             kind: self.error_kind()?,
             message: secrets.hide(&format!("{error:#}")).into(),
-            may_have_run: error.may_have_run() || self.row().interrupted,
+            may_have_run: self.may_have_run(),
         })
     }
 
@@ -139,7 +178,50 @@ impl<'a> Record<'a> {
         Some(members.collect())
     }
 
-    pub(super) fn body(&self, fallback: Option<&'a str>, secrets: &Secrets) -> Option<Body<'a>> {
+    pub(super) fn content(&self, layout: &'a Layout, secrets: &Secrets) -> Content<'a> {
+        let fields = match self.response.filter(|_| !layout.extract.is_empty()) {
+            Some(reply) => self.extract(reply, layout, secrets),
+            None => Vec::new(),
+        };
+        let is_missing = |value: &Option<Box<RawValue>>| value.as_deref().is_none_or(is_null);
+        let is_kept = match (layout.replies, self.part) {
+            (Replies::Unextracted, _) => !self.is_ok() || fields.iter().any(is_missing),
+            (Replies::ExceptToGet, Part::Element(_)) => true,
+            (replies, _) => replies.may_keep(self.request),
+        };
+        let part = if is_kept { self.part } else { Part::Nothing };
+        let body = self.body(part, layout.fallback.as_deref(), secrets);
+        Content { fields, body }
+    }
+
+    fn extract(
+        &self,
+        reply: &Response,
+        layout: &Layout,
+        secrets: &Secrets,
+    ) -> Vec<Option<Box<RawValue>>> {
+        let document = match self.part {
+            Part::Whole => Document::of(reply),
+            Part::Element(element) => Document::part(reply, Some(element)),
+            Part::Nothing => Document::part(reply, None),
+        };
+        let value = |pointer| {
+            let value = document.find(pointer)?;
+            match secrets.hide_credentials(value.get()) {
+                Cow::Borrowed(_) => Some(value.into_owned()),
+                Cow::Owned(text) => on_one_line(&text).or_else(|| to_raw_value(&text).ok()),
+            }
+        };
+        let pointers = layout.extract.iter().map(|field| &field.pointer);
+        pointers.map(value).collect()
+    }
+
+    fn body(
+        &self,
+        part: Part<'_>,
+        fallback: Option<&'a str>,
+        secrets: &Secrets,
+    ) -> Option<Body<'a>> {
         let is_saved = self
             .response
             .is_some_and(|response| self.request.sinks(response.status()));
@@ -150,7 +232,7 @@ impl<'a> Record<'a> {
         match (self.is_ok(), file, fallback) {
             (true, Some(file), _) => Some(Body::File(secrets.hide(file))),
             (false, _, Some(fallback)) => Some(Body::Text(fallback.into())),
-            _ => match self.part {
+            _ => match part {
                 Part::Whole => self
                     .response
                     .filter(|response| !response.body().is_empty())

@@ -1,8 +1,10 @@
-//! Records as CSV: the input's columns, then the record's.
+//! Records as CSV: the input's columns, then the extracted values, then the record's.
 
 use std::collections::HashMap;
 use std::io::{self, Write};
 
+use super::merge::OWN;
+use super::record::Content;
 use super::{Layout, Record};
 use crate::json::{Fields, is_null, text_of};
 use crate::text::{escape_if, same_name};
@@ -26,6 +28,7 @@ pub(crate) struct Table {
     input: Vec<String>,
     /// The index in `input` of each name, as it is written and in lower case.
     places: HashMap<String, usize>,
+    extracted: Vec<String>,
     record: Vec<&'static str>,
     /// Whether it opens with a byte-order mark, without which a spreadsheet misreads UTF-8.
     pub is_marked: bool,
@@ -35,6 +38,7 @@ impl Table {
     /// `optional` names the record's columns that only some jobs have.
     pub(crate) fn new(
         input: Vec<String>,
+        extracted: Vec<String>,
         optional: impl IntoIterator<Item = &'static str>,
     ) -> Self {
         let record = COLUMNS.into_iter().chain(optional).collect();
@@ -43,21 +47,26 @@ impl Table {
         Self {
             input,
             places,
+            extracted,
             record,
             is_marked: false,
         }
     }
 
     pub(crate) fn header(&self) -> io::Result<Vec<u8>> {
-        let record = self.record.iter().map(|name| {
-            let mut name = name.to_string();
-            while self.input.iter().any(|column| same_name(column, &name)) {
+        let mut names = self.input.clone();
+        let extracted = self.extracted.iter().map(String::as_str);
+        for mut name in extracted
+            .chain(self.record.iter().copied())
+            .map(String::from)
+        {
+            while names.iter().any(|column| same_name(column, &name)) {
                 name.insert_str(0, "result_");
             }
-            name
-        });
+            names.push(name);
+        }
         let mut header = Vec::from(if self.is_marked { "\u{feff}" } else { "" });
-        let names = self.input.iter().map(|name| from_user(name)).chain(record);
+        let names = names.iter().map(|name| from_user(name));
         // A journal holds the header as it is written, so its quoting must never change.
         write_cells(names, &[',', '"', '\r', '\n'], &mut header)?;
         Ok(header)
@@ -90,19 +99,32 @@ impl Table {
         });
 
         let failure = record.failure(secrets);
-        let body = record.body(layout.fallback.as_deref(), secrets);
+        let Content { fields, body } = record.content(layout, secrets);
+        let extracted = (0..self.extracted.len()).map(|index| {
+            let value = fields
+                .get(index)?
+                .as_deref()
+                .filter(|value| !is_null(value))?;
+            // Of JSON, only a negative number starts so, and that is no formula.
+            Some(match value.get().starts_with('-') {
+                true => value.get().into(),
+                false => from_server(&text_of(value).unwrap_or(value.get().into())),
+            })
+        });
         let body_as = |fields: &[&str]| {
             let body = body.as_ref().filter(|body| fields.contains(&body.field()));
             body.map(|body| body.as_str())
         };
         let cell = |column: &&str| {
             Some(match *column {
-                "line" => record.row().id.line.to_string(),
+                "line" => record.row().line.to_string(),
+                "id" => from_user(echo?.id.as_ref()?),
                 "url" => from_user(&record.url(&layout.secrets)),
                 "ok" => record.is_ok().to_string(),
                 "status" => record.status()?.to_string(),
                 "attempts" => record.attempts.to_string(),
                 "ms" => record.milliseconds()?.to_string(),
+                "cost" => record.cost()?.amount().to_string(),
                 "final_url" => from_server(&record.final_url(secrets)?),
                 "error" => failure.as_ref()?.kind.into(),
                 "message" => from_server(&failure.as_ref()?.message),
@@ -117,12 +139,35 @@ impl Table {
         };
         write_cells(
             input
+                .chain(extracted)
                 .chain(self.record.iter().map(cell))
                 .map(Option::unwrap_or_default),
             &[',', '"', '\r', '\n', ';', '\t'],
             out,
         )
     }
+
+    /// As [`Layout::merge`].
+    pub(super) fn merge(&self, original: &[u8], own: &[u8], out: &mut Vec<u8>) {
+        let are_own = (self.input.iter().map(|_| true))
+            .chain(self.extracted.iter().map(|_| false))
+            .chain(self.record.iter().map(|name| OWN.contains(name)));
+        let cells = written_cells(original).zip(written_cells(own)).zip(are_own);
+        let cells = cells.map(|((original, own), is_own)| if is_own { own } else { original });
+        out.extend(Vec::from_iter(cells).join(&b','));
+        out.push(b'\n');
+    }
+}
+
+/// The cells of a line that [`write_cells`] wrote, with their quotes.
+fn written_cells(line: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let mut is_quoted = false;
+    line.strip_suffix(b"\n")
+        .unwrap_or(line)
+        .split(move |&byte| {
+            is_quoted ^= byte == b'"';
+            byte == b',' && !is_quoted
+        })
 }
 
 /// Writes a line, with quotes around each cell that has a `special` character.

@@ -24,11 +24,8 @@ const BACKLOG: usize = 1 << 20;
 /// Where records go.
 pub(crate) enum Destination {
     Stream(Box<dyn Write + Send>),
-    /// A file with a journal, to be sorted at the end if `sort`.
-    Store {
-        store: Box<Store>,
-        sort: bool,
-    },
+    /// A file with a journal.
+    Store(Box<Store>),
 }
 
 /// What waits to be written. A write, and a sync, serve all that gathered during the last.
@@ -57,15 +54,16 @@ impl State {
 }
 
 impl Queue {
-    /// Adds a record. If too much is unwritten, the answer completes once there is room.
+    /// Adds a record, and a `note` for the journal to keep with it. If too much is unwritten, the answer completes once there is room.
     pub(crate) fn record(
         &self,
         stored: Option<Stored>,
+        note: &[u8],
         text: &[u8],
     ) -> Option<oneshot::Receiver<()>> {
         self.change(|state| {
             match stored {
-                Some(stored) => state.group.add(stored, text),
+                Some(stored) => state.group.add(stored, note, text),
                 None => state.group.text.extend(text),
             }
             (state.group.size() >= BACKLOG).then(|| {
@@ -131,7 +129,7 @@ impl Writer {
         queue: Arc<Queue>,
         on_failure: impl FnOnce() + Send + 'static,
     ) -> io::Result<Self> {
-        let holds_lock = matches!(destination, Destination::Store { .. });
+        let holds_lock = matches!(destination, Destination::Store(_));
         let thread = thread::Builder::new().name("output".into()).spawn({
             let queue = queue.clone();
             move || destination.drain(&queue, on_failure)
@@ -196,7 +194,7 @@ impl Destination {
     fn write(&mut self, group: &Group, sync: bool) -> io::Result<()> {
         match self {
             Self::Stream(stream) => stream.write_all(&group.text).and_then(|()| stream.flush()),
-            Self::Store { store, .. } => {
+            Self::Store(store) => {
                 store.write(group)?;
                 if sync { store.sync_journal() } else { Ok(()) }
             }
@@ -206,7 +204,7 @@ impl Destination {
     fn close(self) -> Result<()> {
         match self {
             Self::Stream(_) => Ok(()),
-            Self::Store { store, sort } => store.close(sort),
+            Self::Store(store) => store.close(),
         }
     }
 }

@@ -11,7 +11,9 @@ use super::blueprint::Blueprint;
 use super::body::Body;
 use super::overrides::Overrides;
 use super::template::{Template, Variables};
-use super::{JSON, add_header, parse_cost};
+use super::token::TokenUse;
+use super::{JSON, add_header};
+use crate::cost::Cost;
 use crate::json::Fields;
 
 impl Blueprint {
@@ -65,6 +67,9 @@ impl Blueprint {
         {
             request = with_user(request, &render(user)?);
         }
+        if self.has_token {
+            request = TokenUse::attach(request);
+        }
         let mut headers = HeaderMap::new();
         for (name, value) in &self.headers {
             if !own.headers.contains_key(name) {
@@ -95,12 +100,13 @@ impl Blueprint {
             None => self.key.as_ref().map(render).transpose()?,
         };
         let cost = match (own.cost, &self.cost) {
-            (None, Some(cost)) => Some(parse_cost(&cost.render(fields, Variables::Values)?)?),
+            (None, Some(cost)) => Some(Cost::parse(&cost.render(fields, Variables::Values)?)?),
             (cost, _) => cost,
         };
         let tag = own.tag.map(Arc::from).or_else(|| self.tag.clone());
         let request = apply(request, key.filter(|key| !key.is_empty()), Request::key);
-        let request = apply(request, cost, Request::cost);
+        let request = apply(request, cost.map(Cost::whole), Request::cost);
+        let request = apply(request, cost.filter(|_| self.is_billed), Request::data);
         let request = apply(request, tag, Request::tag);
         let request = apply(request, own.timeout, Request::timeout);
         Ok(apply(

@@ -11,7 +11,8 @@ use super::assemble::with_user;
 use super::body::{Body, form_body, json_body};
 use super::escape::{Escape, Place};
 use super::template::Template;
-use super::{FORM, JSON, MAX_HEADERS, parse_cost};
+use super::{FORM, JSON, MAX_HEADERS};
+use crate::cost::Cost;
 use crate::secrets::Secrets;
 use crate::settings::{Content, Settings};
 
@@ -26,10 +27,13 @@ pub(super) struct Blueprint {
     pub body: Option<(Body, &'static str)>,
     pub key: Option<Template>,
     pub cost: Option<Template>,
+    pub id: Option<Template>,
     pub file_name: Option<Template>,
     pub method: Option<Method>,
     pub tag: Option<Arc<str>>,
     pub idempotent: Option<bool>,
+    pub is_billed: bool,
+    pub has_token: bool,
 }
 
 impl Blueprint {
@@ -53,6 +57,9 @@ impl Blueprint {
             method: (settings.method.clone()).or(settings.bulk.map(|_| Method::POST)),
             tag: settings.tag.as_deref().map(Arc::from),
             idempotent: settings.idempotent,
+            is_billed: settings.is_billed(),
+            has_token: settings.token_command.is_some(),
+            id: parse("`id`", &settings.id, Place::TEXT)?,
             file_name: parse("`save_as`", &settings.save_as, file_name)?,
         };
         blueprint
@@ -83,8 +90,18 @@ impl Blueprint {
             );
         }
         if let Some(cost) = &blueprint.cost {
-            parse_cost(&cost.sample()?).context("`cost`")?;
+            Cost::parse(&cost.sample()?).context("`cost`")?;
         }
+        if let Some(id) = &blueprint.id {
+            ensure!(
+                id.fields().next().is_some() && !id.has_variables(),
+                "`id` must be made of a row's fields and no secret, as in '{{{{id}}}}'"
+            );
+        }
+        ensure!(
+            !blueprint.has_token || blueprint.sent().any(Template::has_token),
+            "nothing sends what `token_command` prints; add `header` 'Authorization: Bearer {{{{token}}}}'"
+        );
         secrets.learn(&blueprint.sample()?);
         Ok(blueprint)
     }
@@ -108,7 +125,7 @@ impl Blueprint {
 
     /// The names of the fields that the templates need.
     pub(super) fn fields(&self) -> impl Iterator<Item = &str> {
-        let unsent = [&self.key, &self.cost, &self.file_name]
+        let unsent = [&self.key, &self.cost, &self.id, &self.file_name]
             .into_iter()
             .flatten();
         self.sent_fields().chain(unsent.flat_map(Template::fields))
@@ -116,6 +133,10 @@ impl Blueprint {
 
     /// The names of those that the server gets.
     pub(super) fn sent_fields(&self) -> impl Iterator<Item = &str> {
+        self.sent().flat_map(Template::fields)
+    }
+
+    fn sent(&self) -> impl Iterator<Item = &Template> {
         let body = match &self.body {
             Some((Body::Text(template), _)) => Some(template),
             _ => None,
@@ -125,7 +146,6 @@ impl Blueprint {
             .flatten()
             .chain(self.headers.iter().map(|(_, value)| value))
             .chain(body)
-            .flat_map(Template::fields)
     }
 
     fn header(&self, name: HeaderName) -> Option<&Template> {

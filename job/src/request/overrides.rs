@@ -8,7 +8,8 @@ use reqflow_core::http::HeaderMap;
 use reqflow_core::{Bytes, Method};
 use serde_json::value::RawValue;
 
-use super::{FORM, JSON, add_header, parse_cost};
+use super::{FORM, JSON, add_header};
+use crate::cost::Cost;
 use crate::input::MAX_ROW;
 use crate::json::{Fields, is_null, text_of};
 use crate::settings::parse;
@@ -40,7 +41,7 @@ pub(super) struct Overrides<'a> {
     pub timeout: Option<Duration>,
     pub tag: Option<Cow<'a, str>>,
     pub key: Option<Cow<'a, str>>,
-    pub cost: Option<u32>,
+    pub cost: Option<Cost>,
     pub idempotent: Option<bool>,
 }
 
@@ -71,7 +72,7 @@ impl<'a> Overrides<'a> {
             "timeout" => self.timeout = Some(parse::timeout(&text()?).map_err(Error::msg)?),
             "tag" => self.tag = Some(text()?),
             "limit_key" => self.key = Some(text()?),
-            "cost" => self.cost = Some(parse_cost(&text()?)?),
+            "cost" => self.cost = Some(Cost::parse(&text()?)?),
             "idempotent" => self.idempotent = Some(text()?.parse()?),
             "query" => self.query = pairs(value)?,
             "headers" => {

@@ -14,23 +14,16 @@ use super::blueprint::Blueprint;
 use super::files::{Files, check_name, partial_file};
 use super::intent::Doubt;
 use super::overrides::{Overrides, request_field};
-use super::template::Variables;
+use super::template::{Template, Variables};
 use crate::bulk::Packing;
 use crate::input::{Input, RawRow, looks_like_url};
-use crate::json::{Fields, is_null, text_of};
+use crate::json::{Fields, Pointer, is_null, text_of};
+use crate::output::Replies;
 use crate::row::Echo;
 use crate::secrets::Secrets;
 use crate::settings::{Assignment, InputFormat, Settings};
 use crate::text::same_name;
 use crate::warning::{Warning, Warnings};
-
-/// Which replies' bodies go in their records.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Replies {
-    All,
-    ExceptToGet,
-    None,
-}
 
 /// Makes a request of each row. A bad row gives an invalid request, which fails in its place.
 pub(crate) struct Planner {
@@ -45,9 +38,11 @@ pub(crate) struct Planner {
     is_bare: bool,
     warnings: Warnings,
     has_warned: bool,
+    /// The replies whose bodies records keep.
     pub replies: Replies,
-    /// Whether records have their replies' headers.
-    keeps_headers: bool,
+    /// Whether the job reads every reply's body, and whether its headers.
+    reads_bodies: bool,
+    reads_headers: bool,
     pub packing: Option<Arc<Packing>>,
     /// Whether the URL's field is given back with the data.
     pub echoes_url_field: bool,
@@ -97,7 +92,8 @@ impl Planner {
             warnings: input.warnings.clone(),
             has_warned: false,
             replies: Replies::All,
-            keeps_headers: settings.include,
+            reads_bodies: !settings.pointers().all(Pointer::is_header),
+            reads_headers: settings.include || settings.pointers().any(Pointer::is_header),
             packing,
             echoes_url_field: false,
         };
@@ -262,25 +258,49 @@ impl Planner {
 
     /// Settles the name of the row's file. Called for every row in the input's order, it makes
     /// the names the same in every shard, shuffled or resumed.
-    pub(crate) fn reserve_file(&mut self, row: RawRow<'_>) {
+    pub(crate) fn reserve_file(&mut self, row: RawRow<'_>, number: u32) {
         if self.names_files() {
-            drop(self.plan(row));
+            drop(self.plan(row, number));
         }
     }
 
-    pub(crate) fn plan(&mut self, row: RawRow<'_>) -> (Request, Echo) {
-        self.plan_with(row, Variables::Values)
+    /// What `id` makes of the row, unless that is nothing.
+    pub(crate) fn id_of(&self, row: RawRow<'_>) -> Option<String> {
+        let json = self.json_of(row.text);
+        let mut fields = Fields::parse(&json).ok()?;
+        for default in self.defaults.iter() {
+            fields.fill(&default.field, &default.value);
+        }
+        self.id(&fields).ok()?.filter(|_| row.flaw.is_none())
+    }
+
+    fn id(&self, fields: &Fields<'_>) -> Result<Option<String>> {
+        let render = |template: &Template| template.render(fields, Variables::Values);
+        let id = self.blueprint.id.as_ref().map(render).transpose()?;
+        ensure!(
+            id.as_ref().is_none_or(|id| !id.trim().is_empty()),
+            "the row's id is empty"
+        );
+        Ok(id)
+    }
+
+    /// `number` is what the journal knows the row by.
+    pub(crate) fn plan(&mut self, row: RawRow<'_>, number: u32) -> (Request, Echo) {
+        self.plan_with(row, number, Variables::Values)
     }
 
     /// The row's request with placeholders for the secrets in its headers and body.
-    pub(crate) fn plan_for_show(&mut self, row: RawRow<'_>) -> Request {
-        self.plan_with(row, Variables::Placeholders).0
+    pub(crate) fn plan_for_show(&mut self, row: RawRow<'_>, number: u32) -> Request {
+        self.plan_with(row, number, Variables::Placeholders).0
     }
 
-    fn plan_with(&mut self, row: RawRow<'_>, variables: Variables) -> (Request, Echo) {
+    fn plan_with(&mut self, row: RawRow<'_>, number: u32, variables: Variables) -> (Request, Echo) {
         let mut echo = Echo::default();
         let mut url = String::new();
-        let request = match (self.build(row, variables, &mut echo, &mut url), row.flaw) {
+        let request = match (
+            self.build(row, number, variables, &mut echo, &mut url),
+            row.flaw,
+        ) {
             (Ok(request), None) => request,
             (_, Some(flaw)) => refused(flaw),
             (Err(error), None) => refused(format!("{error:#}")),
@@ -297,6 +317,7 @@ impl Planner {
     fn build(
         &mut self,
         row: RawRow<'_>,
+        number: u32,
         variables: Variables,
         echo: &mut Echo,
         url: &mut String,
@@ -304,7 +325,7 @@ impl Planner {
         if self.is_bare {
             let (fields, own) = Default::default();
             let request = self.blueprint.assemble(row.text, &fields, own, variables)?;
-            return self.direct_reply(request, row.line, &fields, echo);
+            return self.direct_reply(request, number, &fields, echo);
         }
         let json = self.json_of(row.text);
         let mut fields = Fields::parse(&json).map_err(|error| {
@@ -324,6 +345,7 @@ impl Planner {
         for default in defaults.iter() {
             fields.fill(&default.field, &default.value);
         }
+        echo.id = self.id(&fields)?;
         *url = self.url(&fields, echo)?;
         if let Some(doubt) = self.doubt(&fields, &unused) {
             return Err(doubt.into());
@@ -335,7 +357,7 @@ impl Planner {
         let request = self
             .blueprint
             .assemble(url, &fields, own.unwrap_or_default(), variables)?;
-        self.direct_reply(request, row.line, &fields, echo)
+        self.direct_reply(request, number, &fields, echo)
     }
 
     fn warn_of_unused(&mut self, unused: &Fields<'_>, line: u32) {
@@ -376,7 +398,7 @@ impl Planner {
     fn direct_reply(
         &mut self,
         request: Request,
-        line: u32,
+        number: u32,
         fields: &Fields<'_>,
         echo: &mut Echo,
     ) -> Result<Request> {
@@ -385,19 +407,16 @@ impl Planner {
             return packing.id_of(&request).map(|_| request);
         }
         let Some(files) = &mut self.files else {
-            let is_kept = match self.replies {
-                Replies::ExceptToGet => request.method() != Method::GET,
-                replies => replies == Replies::All,
-            };
-            return Ok(match (is_kept, self.keeps_headers) {
+            let is_read = self.reads_bodies || self.replies.may_keep(&request);
+            return Ok(match (is_read, self.reads_headers) {
                 (true, _) => request,
                 (false, true) => request.discard_body(),
                 (false, false) => request.status_only(),
             });
         };
         let path = match &self.blueprint.file_name {
-            Some(name) => files.by_name(&name.render(fields, Variables::Values)?, line)?,
-            None => files.by_line(line),
+            Some(name) => files.by_name(&name.render(fields, Variables::Values)?, number)?,
+            None => files.by_line(number),
         };
         echo.file = Some(path.display().to_string());
         Ok(request.sink(FileSink::new(&path).via(partial_file(&path))))

@@ -1,4 +1,4 @@
-//! Text with `{{field}}` and `{{env.NAME}}` in it.
+//! Text with `{{field}}`, `{{env.NAME}}` and `{{token}}` in it.
 
 use std::fmt::Write;
 
@@ -6,8 +6,9 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::value::RawValue;
 
 use super::escape::{Escape, Place, check_segment, is_hollow};
+use super::token::marker;
 use crate::json::{Fields, is_null, text_of};
-use crate::secrets::Secrets;
+use crate::secrets::{Secrets, TOKEN};
 
 /// Text whose placeholders each know how to escape their value. Values are never expanded again.
 #[derive(Default)]
@@ -21,7 +22,7 @@ enum Piece {
     Variable { name: String, escaped: String },
 }
 
-/// What stands for an `{{env.NAME}}`.
+/// What stands for an `{{env.NAME}}` or a `{{token}}`.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Variables {
     Values,
@@ -78,6 +79,14 @@ impl Template {
                         escaped,
                     }
                 }
+                None if let Some(token) = secrets.token().filter(|_| name == TOKEN) => {
+                    let escaped = marker(token, escape)?;
+                    secrets.add_marker(&escaped);
+                    Piece::Variable {
+                        name: name.into(),
+                        escaped,
+                    }
+                }
                 None => Piece::Field {
                     name: name.into(),
                     escape,
@@ -101,6 +110,12 @@ impl Template {
         self.pieces
             .iter()
             .any(|piece| matches!(piece, Piece::Variable { .. }))
+    }
+
+    pub(super) fn has_token(&self) -> bool {
+        let is_token =
+            |piece: &Piece| matches!(piece, Piece::Variable { name, .. } if name == TOKEN);
+        self.pieces.iter().any(is_token)
     }
 
     pub(super) fn render(&self, fields: &Fields<'_>, variables: Variables) -> Result<String> {

@@ -5,10 +5,12 @@
 
 use std::time::{Duration, SystemTime};
 
+use crate::cost::Cost;
 use crate::row::{RowId, checksum};
 
-// A record's fate is added to the first two.
+// A record's fate is added to the first three.
 const RECORD: u8 = 0x10;
+const NOTED_RECORD: u8 = 0x18;
 const KEPT: u8 = 0x20;
 const SENDING: u8 = 0x30;
 const SENDING_WITH_KEY: u8 = 0x31;
@@ -16,7 +18,10 @@ const CLEARED: u8 = 0x40;
 const SYNCED: u8 = 0x50;
 const DURABLE: u8 = 0x51;
 const SPENT: u8 = 0x60;
+const CORRECTED: u8 = 0x61;
+const ACCOUNT: u8 = 0x62;
 const RECIPE: u8 = 0x70;
+const NAMED: u8 = 0x71;
 
 /// How a row ended, as far as a later run cares.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,6 +45,10 @@ impl Fate {
         Self::SucceededOnce,
         Self::Unsent,
     ];
+
+    pub(crate) fn is_failure(self) -> bool {
+        matches!(self, Self::Failed | Self::Unknown | Self::Unsent)
+    }
 
     pub(crate) fn is_unrepeatable(self) -> bool {
         matches!(self, Self::Unknown | Self::SucceededOnce)
@@ -116,6 +125,24 @@ pub(crate) struct Spend {
     pub key: u32,
 }
 
+/// What a job has cost.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Account {
+    /// With the estimates of the attempts in flight.
+    pub total: Cost,
+    /// The highest true cost of any attempt.
+    pub highest: Option<Cost>,
+}
+
+/// The number of a row that has an id.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Named {
+    pub name: u128,
+    pub number: u32,
+    /// The number of the first row with that id.
+    pub original: u32,
+}
+
 /// What the settings made of one row, by which a later run can tell that they have changed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Recipe {
@@ -126,8 +153,9 @@ pub(crate) struct Recipe {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Entry<'a> {
-    /// The output's next record. It is journalled first, so the output may lack it.
-    Record(Stored),
+    /// The output's next record, with a note on it that is often empty. It is journalled first, so
+    /// the output may lack it.
+    Record(Stored, &'a [u8]),
     /// A copy of a record that could not be got again, until the output has it.
     Kept(Stored, &'a [u8]),
     /// A request that is not idempotent is about to be sent.
@@ -142,7 +170,12 @@ pub(crate) enum Entry<'a> {
     Durable(u64),
     /// An attempt that counts against a rate is about to be sent.
     Spent(Spend),
+    /// That attempt has turned out to have this cost.
+    Corrected(Spend, u32),
+    /// It replaces the one before.
+    Account(Account),
     Recipe(Recipe),
+    Named(Named),
 }
 
 impl<'a> Entry<'a> {
@@ -161,23 +194,27 @@ impl<'a> Entry<'a> {
             } = stored;
             put(
                 tag | fate as u8,
-                &[id.line, id.fingerprint, length, checksum],
+                &[id.number, id.fingerprint, length, checksum],
                 &[],
             );
         };
         match self {
-            Self::Record(stored) => put_stored(RECORD, stored),
+            Self::Record(stored, []) => put_stored(RECORD, stored),
+            Self::Record(stored, note) => {
+                put_stored(NOTED_RECORD, stored);
+                put_bytes(note, out);
+            }
             Self::Kept(stored, text) => {
                 put_stored(KEPT, stored);
                 out.extend(text);
             }
-            Self::Sending(id) => put(SENDING, &[id.line, id.fingerprint], &[]),
+            Self::Sending(id) => put(SENDING, &[id.number, id.fingerprint], &[]),
             Self::SendingWithKey(id, SentKey { checksum, at }) => put(
                 SENDING_WITH_KEY,
-                &[id.line, id.fingerprint, checksum],
+                &[id.number, id.fingerprint, checksum],
                 &[at.0],
             ),
-            Self::Cleared(id) => put(CLEARED, &[id.line, id.fingerprint], &[]),
+            Self::Cleared(id) => put(CLEARED, &[id.number, id.fingerprint], &[]),
             Self::Synced(length) => put(SYNCED, &[], &[length]),
             Self::Durable(length) => put(DURABLE, &[], &[length]),
             Self::Spent(spend) => {
@@ -187,8 +224,22 @@ impl<'a> Entry<'a> {
                     &[spend.at.0, spend.expires.0],
                 );
             }
+            Self::Corrected(spend, cost) => put(
+                CORRECTED,
+                &[cost, spend.cost, spend.host, spend.key],
+                &[spend.at.0, spend.expires.0],
+            ),
+            Self::Account(Account { total, highest }) => {
+                let highest = highest.map_or(u64::MAX, |highest| highest.0);
+                put(ACCOUNT, &[], &[total.0, highest]);
+            }
+            Self::Named(named) => put(
+                NAMED,
+                &[named.number, named.original],
+                &[named.name as u64, (named.name >> 64) as u64],
+            ),
             Self::Recipe(Recipe { row, request }) => {
-                put(RECIPE, &[row.line, row.fingerprint, request], &[])
+                put(RECIPE, &[row.number, row.fingerprint, request], &[])
             }
         }
     }
@@ -201,7 +252,10 @@ impl<'a> Entry<'a> {
 
     fn read(fields: &mut Fields<'a>) -> Option<Self> {
         Some(match *fields.0.split_off_first()? {
-            tag @ RECORD..KEPT => Self::Record(fields.stored(tag - RECORD)?),
+            tag @ RECORD..NOTED_RECORD => Self::Record(fields.stored(tag - RECORD)?, &[]),
+            tag @ NOTED_RECORD..KEPT => {
+                Self::Record(fields.stored(tag - NOTED_RECORD)?, fields.bytes()?)
+            }
             tag @ KEPT..SENDING => {
                 let stored = fields.stored(tag - KEPT)?;
                 Self::Kept(stored, fields.0.split_off(..stored.length as usize)?)
@@ -217,12 +271,19 @@ impl<'a> Entry<'a> {
             CLEARED => Self::Cleared(fields.id()?),
             SYNCED => Self::Synced(fields.long()?),
             DURABLE => Self::Durable(fields.long()?),
-            SPENT => Self::Spent(Spend {
-                cost: fields.short()?,
-                host: fields.short()?,
-                key: fields.short()?,
-                at: Timestamp(fields.long()?),
-                expires: Timestamp(fields.long()?),
+            SPENT => Self::Spent(fields.spend()?),
+            CORRECTED => {
+                let cost = fields.short()?;
+                Self::Corrected(fields.spend()?, cost)
+            }
+            ACCOUNT => Self::Account(Account {
+                total: Cost(fields.long()?),
+                highest: Some(Cost(fields.long()?)).filter(|cost| cost.0 < u64::MAX),
+            }),
+            NAMED => Self::Named(Named {
+                number: fields.short()?,
+                original: fields.short()?,
+                name: u128::from(fields.long()?) | u128::from(fields.long()?) << 64,
             }),
             RECIPE => Self::Recipe(Recipe {
                 row: fields.id()?,
@@ -237,15 +298,40 @@ impl<'a> Entry<'a> {
     pub(super) fn stands_alone(self) -> bool {
         matches!(
             self,
-            Self::Kept(..) | Self::Sending(_) | Self::SendingWithKey(..) | Self::Spent(_)
+            Self::Kept(..)
+                | Self::Sending(_)
+                | Self::SendingWithKey(..)
+                | Self::Spent(_)
+                | Self::Account(_)
+                | Self::Named(_)
         )
     }
+}
+
+fn put_bytes(bytes: &[u8], out: &mut Vec<u8>) {
+    out.extend((bytes.len() as u32).to_le_bytes());
+    out.extend(bytes);
 }
 
 /// What is left to read of a frame.
 struct Fields<'a>(&'a [u8]);
 
-impl Fields<'_> {
+impl<'a> Fields<'a> {
+    fn bytes(&mut self) -> Option<&'a [u8]> {
+        let length = self.short()?;
+        self.0.split_off(..length as usize)
+    }
+
+    fn spend(&mut self) -> Option<Spend> {
+        Some(Spend {
+            cost: self.short()?,
+            host: self.short()?,
+            key: self.short()?,
+            at: Timestamp(self.long()?),
+            expires: Timestamp(self.long()?),
+        })
+    }
+
     fn short(&mut self) -> Option<u32> {
         Some(u32::from_le_bytes(self.0.split_off(..4)?.try_into().ok()?))
     }
@@ -256,7 +342,7 @@ impl Fields<'_> {
 
     fn id(&mut self) -> Option<RowId> {
         Some(RowId {
-            line: self.short()?,
+            number: self.short()?,
             fingerprint: self.short()?,
         })
     }

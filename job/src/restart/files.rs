@@ -7,10 +7,17 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use same_file::Handle;
 
-use super::entry::Entry;
+use super::entry::{Entry, Stored};
 use super::journal::{self, Preamble};
 
 const IN_USE: &str = "another reqflow is writing to it";
+
+/// A record, and where in the output it begins.
+#[derive(Clone, Copy)]
+pub(crate) struct Span {
+    pub stored: Stored,
+    pub offset: u64,
+}
 
 /// The paths of one job's files.
 pub(super) struct Files {
@@ -100,6 +107,22 @@ impl Files {
         visit: impl FnMut(Entry<'_>) -> Result<()>,
     ) -> Result<Option<Preamble>> {
         journal::read(BufReader::new(File::open(&self.journal)?), visit)
+    }
+
+    /// Visits each record that the journal knows of, with its note.
+    pub(super) fn read_records(
+        &self,
+        mut visit: impl FnMut(Span, &[u8]) -> Result<()>,
+    ) -> Result<()> {
+        let mut offset = 0;
+        self.read_journal(|entry| {
+            if let Entry::Record(stored, note) = entry {
+                visit(Span { stored, offset }, note)?;
+                offset += u64::from(stored.length);
+            }
+            Ok(())
+        })?;
+        Ok(())
     }
 }
 

@@ -7,8 +7,9 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 
-use super::entry::{Entry, Fate, Recipe, SentKey, Spend, Stored, Timestamp};
+use super::entry::{Account, Entry, Fate, Recipe, SentKey, Spend, Stored, Timestamp};
 use super::files::Files;
+use super::identity::Identities;
 use crate::input::{Input, Pass};
 use crate::row::{RowId, checksum};
 use crate::settings::Settings;
@@ -49,19 +50,23 @@ pub(crate) struct Spent {
 /// How far each row got, in five bytes a row.
 #[derive(Default)]
 pub(crate) struct History {
-    /// By line. Line 0 is the header of a CSV output.
+    /// By number. Row 0 is the header of a CSV output.
     marks: Vec<Mark>,
     fingerprints: Vec<u32>,
     pub(super) job: Option<String>,
     pub recipe: Option<Recipe>,
     pub spent: Spent,
+    pub account: Account,
+    pub identities: Identities,
     /// The rows that may have run under a key that has not expired.
     keyed: BTreeMap<u32, (RowId, SentKey)>,
     /// The records that only the journal has.
     pub(super) kept: BTreeMap<u32, (Stored, Vec<u8>)>,
     /// How much of the output is whole records.
     pub(super) length: u64,
-    /// The last of those records.
+    /// How many those are.
+    pub(super) records: u64,
+    /// The last of them.
     last: Option<Stored>,
     /// Whether the journal knows of records after those, so that one may be torn.
     pub(super) expects_more: bool,
@@ -77,9 +82,9 @@ impl History {
         let (mut unsure, mut synced) = (VecDeque::new(), 0);
         let preamble = files.read_journal(|entry| {
             match entry {
-                Entry::Record(stored) => unsure.push_back(stored),
+                Entry::Record(stored, _) => unsure.push_back(stored),
                 Entry::Synced(length) => synced = length.min(size),
-                Entry::Spent(spend) if spend.expires < now => {}
+                Entry::Spent(spend) | Entry::Corrected(spend, _) if spend.expires < now => {}
                 other => history.note(other),
             }
             while let Some(stored) = unsure.pop_front_if(|next| history.end_of(next) <= synced) {
@@ -106,6 +111,9 @@ impl History {
         }
         let kept: Vec<_> = history.kept.values().map(|(stored, _)| *stored).collect();
         kept.into_iter().for_each(|stored| history.set_done(stored));
+        if history.identities.names().next().is_some() {
+            history.identities.reserve(history.marks.len());
+        }
         history
             .keyed
             .retain(|_, (_, key)| now.since(key.at) < KEY_LIFETIME);
@@ -135,26 +143,34 @@ impl History {
     }
 
     fn note(&mut self, entry: Entry<'_>) {
-        let is_open = |id: RowId| !self.mark(id.line).has_record();
+        let is_open = |id: RowId| !self.mark(id.number).has_record();
         match entry {
             Entry::Sending(id) if is_open(id) => {
-                self.keyed.remove(&id.line);
+                self.keyed.remove(&id.number);
                 self.set(id, Mark::InDoubt);
             }
             Entry::SendingWithKey(id, key) => {
                 if is_open(id) {
                     self.set(id, Mark::InDoubt);
                 }
-                self.keyed.insert(id.line, (id, key));
+                self.keyed.insert(id.number, (id, key));
             }
             Entry::Cleared(id) if is_open(id) => {
-                self.keyed.remove(&id.line);
+                self.keyed.remove(&id.number);
                 self.set(id, Mark::Undone);
             }
             Entry::Kept(stored, text) if is_open(stored.id) => {
-                self.kept.insert(stored.id.line, (stored, text.into()));
+                self.kept.insert(stored.id.number, (stored, text.into()));
             }
             Entry::Spent(spend) => self.spent.attempts.push(spend),
+            Entry::Corrected(spend, cost) => {
+                let mut attempts = self.spent.attempts.iter_mut();
+                if let Some(attempt) = attempts.rfind(|attempt| **attempt == spend) {
+                    attempt.cost = cost;
+                }
+            }
+            Entry::Account(account) => self.account = account,
+            Entry::Named(named) => self.identities.learn(named),
             Entry::Recipe(recipe) => self.recipe = Some(recipe),
             _ => {}
         }
@@ -172,11 +188,20 @@ impl History {
             .values()
             .map(|(stored, text)| Entry::Kept(*stored, text));
         let spent = self.spent.attempts.iter().copied().map(Entry::Spent);
+        let account = Some(self.account).filter(|account| *account != Account::default());
         in_doubt
             .chain(keyed)
             .chain(kept)
             .chain(spent)
+            .chain(account.map(Entry::Account))
+            .chain(self.identities.names().map(Entry::Named))
             .chain(self.recipe.map(Entry::Recipe))
+    }
+
+    /// Whether no row has got anywhere, and nothing else would be lost by starting afresh.
+    pub(super) fn is_blank(&self) -> bool {
+        self.rows(|mark| mark != Mark::Undone).next().is_none()
+            && self.account == Account::default()
     }
 
     /// Whether a request that must not run twice may have run.
@@ -204,9 +229,12 @@ impl History {
     /// The output has this record next.
     fn accept(&mut self, stored: Stored) {
         self.length = self.end_of(&stored);
-        self.is_unsorted |= self.last.is_some_and(|last| last.id.line > stored.id.line);
+        self.records += 1;
+        self.is_unsorted |= self
+            .last
+            .is_some_and(|last| last.id.number > stored.id.number);
         self.last = Some(stored);
-        self.kept.remove(&stored.id.line);
+        self.kept.remove(&stored.id.number);
         self.set_done(stored);
     }
 
@@ -218,13 +246,13 @@ impl History {
             Fate::Unknown => Mark::Unknown,
         };
         if mark == Mark::Succeeded {
-            self.keyed.remove(&stored.id.line);
+            self.keyed.remove(&stored.id.number);
         }
         self.set(stored.id, mark);
     }
 
     fn set(&mut self, id: RowId, mark: Mark) {
-        let line = id.line as usize;
+        let line = id.number as usize;
         if line >= self.marks.len() {
             self.marks.resize(line + 1, Mark::Undone);
             self.fingerprints.resize(line + 1, 0);
@@ -241,7 +269,10 @@ impl History {
         let marked = (0..).zip(&self.fingerprints).zip(&self.marks).skip(1);
         marked
             .filter(move |(_, mark)| filter(**mark))
-            .map(|((line, &fingerprint), _)| RowId { line, fingerprint })
+            .map(|((line, &fingerprint), _)| RowId {
+                number: line,
+                fingerprint,
+            })
     }
 
     /// One past the last line with a mark.
@@ -266,6 +297,14 @@ impl History {
                 *mark = Mark::Undone;
             }
         }
+        // A row that repeats an id has another's record, and loses it when that one does.
+        for number in 0..self.marks.len() as u32 {
+            let original = self.identities.original(number);
+            if original != number && !self.mark(original).has_record() {
+                let mark = std::mem::take(&mut self.marks[number as usize]);
+                self.has_stale_records |= mark.has_record();
+            }
+        }
     }
 
     /// Checks that each row that was done, or may have been, is still there and unchanged.
@@ -273,10 +312,10 @@ impl History {
         let name = input.name();
         let mut rows = input.rows(Pass::Preview)?;
         for done in self.rows(|mark| mark != Mark::Undone) {
-            if !rows.next_from(done.line)?.is_some_and(|row| row.is(done)) {
+            if !rows.next_from(done.number)?.is_some_and(|row| row.is(done)) {
                 bail!(
                     "line {} of {name} has changed since it was done; put it back, and add new rows only at the end",
-                    done.line
+                    done.number
                 );
             }
         }

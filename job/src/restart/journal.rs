@@ -138,35 +138,50 @@ mod tests {
     use proptest::prelude::*;
     use proptest::sample::Index;
 
-    use super::super::entry::{Fate, Recipe, SentKey, Spend, Stored, Timestamp};
+    use super::super::entry::{Account, Fate, Named, Recipe, SentKey, Spend, Stored, Timestamp};
     use super::*;
+    use crate::cost::Cost;
     use crate::row::RowId;
 
     /// One written entry of any kind.
     fn entry() -> impl Strategy<Value = Vec<u8>> {
         let fate = proptest::sample::select(&Fate::ALL[..]);
-        (0..8usize, any::<(u32, u32, u64)>(), fate, ".{0,9}").prop_map(
+        (0..11usize, any::<(u32, u32, u64)>(), fate, ".{0,9}").prop_map(
             |(kind, numbers, fate, text)| {
                 let (line, fingerprint, long) = numbers;
                 let (id, at) = (
-                    RowId { line, fingerprint },
+                    RowId {
+                        number: line,
+                        fingerprint,
+                    },
                     Timestamp::default().plus(Duration::from_micros(long)),
                 );
                 let stored = Stored::new(id, fate, text.as_bytes());
+                let spend = Spend {
+                    at,
+                    expires: Timestamp::default(),
+                    cost: 7,
+                    host: line,
+                    key: fingerprint,
+                };
                 let all = [
-                    Entry::Record(stored),
+                    Entry::Record(stored, text.as_bytes()),
+                    Entry::Corrected(spend, line),
+                    Entry::Account(Account {
+                        total: Cost(long),
+                        highest: (line > fingerprint).then_some(Cost(7)),
+                    }),
+                    Entry::Named(Named {
+                        name: u128::from(long) << 32,
+                        number: line,
+                        original: 7,
+                    }),
                     Entry::Kept(stored, text.as_bytes()),
                     Entry::Sending(id),
                     Entry::SendingWithKey(id, SentKey { checksum: 7, at }),
                     Entry::Cleared(id),
                     Entry::Synced(long),
-                    Entry::Spent(Spend {
-                        at,
-                        expires: Timestamp::default(),
-                        cost: 7,
-                        host: line,
-                        key: fingerprint,
-                    }),
+                    Entry::Spent(spend),
                     Entry::Recipe(Recipe {
                         row: id,
                         request: 7,

@@ -17,6 +17,7 @@
 mod entry;
 mod files;
 mod history;
+mod identity;
 mod journal;
 mod rewrite;
 mod store;
@@ -30,9 +31,11 @@ use anyhow::{Context, Result, ensure};
 use crate::input::Input;
 use crate::settings::Settings;
 use crate::warning::{Warning, Warnings};
-pub(crate) use entry::{Entry, Fate, Recipe, SentKey, Spend, Stored, Timestamp};
+pub(crate) use entry::{Account, Entry, Fate, Recipe, SentKey, Spend, Stored, Timestamp};
+pub(crate) use files::Span;
 use files::{Files, open_to_append, truncate};
 pub(crate) use history::{History, Mark, Spent};
+pub(crate) use identity::Identities;
 pub(crate) use store::{Group, Store};
 
 const EDITED: &str = "it was edited after reqflow wrote it; put it back, or choose another output";
@@ -76,7 +79,7 @@ impl Restart<'_> {
         let history = self.recall(&files, input)?;
         if history.job.is_some() {
             set_aside(&files.output, &history, &input.warnings)?;
-            rewrite::rewrite(&files, &history, &self.description, false)?;
+            rewrite::rewrite(&files, &history, &self.description, None)?;
         } else {
             // A crash between these steps must not leave records that no journal knows.
             truncate(&files.output, 0)?;
@@ -88,7 +91,7 @@ impl Restart<'_> {
         history
             .kept
             .values()
-            .for_each(|(stored, text)| rescued.add(*stored, text));
+            .for_each(|(stored, text)| rescued.add(*stored, &[], text));
         if history.job.is_none() {
             history.notes().for_each(|entry| rescued.note(entry));
         }
@@ -130,7 +133,7 @@ impl Restart<'_> {
             );
             return Ok(history.afresh());
         }
-        if size == history.length && history.rows(|mark| mark != Mark::Undone).next().is_none() {
+        if size == history.length && history.is_blank() {
             return Ok(history.afresh());
         }
         ensure!(
@@ -146,7 +149,9 @@ impl Restart<'_> {
             "it was begun as {then}, and these settings give {now}"
         );
         history.forget(self.settings);
-        history.verify(input)?;
+        if self.settings.id.is_none() {
+            history.verify(input)?;
+        }
         Ok(history)
     }
 }

@@ -6,7 +6,7 @@ use std::io::{BufReader, BufWriter, Read, Seek, Write};
 use anyhow::{Result, ensure};
 
 use super::entry::{Entry, Stored};
-use super::files::{Files, truncate};
+use super::files::{Files, Span, truncate};
 use super::history::History;
 use super::journal;
 use crate::row::checksum;
@@ -14,50 +14,57 @@ use crate::row::checksum;
 /// How many lines are sorted in memory at once.
 const SORT_WINDOW: u64 = 1 << 20;
 
-/// Leaves files that say what `history` says and no more.
-pub(super) fn rewrite(files: &Files, history: &History, job: &str, sort: bool) -> Result<()> {
+/// Leaves files that say what `history` says and no more. With `places`, it sorts the records: by
+/// the entry there for their row's number, or else by that number.
+pub(super) fn rewrite(
+    files: &Files,
+    history: &History,
+    job: &str,
+    places: Option<&[u32]>,
+) -> Result<()> {
     truncate(&files.output, history.length)?.sync_data()?;
 
-    let mut draft = Draft::new(files, job, sort || history.has_stale_records)?;
-    if sort {
-        for window in 0..history.end().div_ceil(SORT_WINDOW) {
+    let mut draft = Draft::new(files, job, places.is_some() || history.has_stale_records)?;
+    if let Some(places) = places {
+        let place = |Span { stored, .. }: &Span| {
+            let number = stored.id.number;
+            u64::from(*places.get(number as usize).unwrap_or(&number))
+        };
+        let end = places.iter().map(|&place| u64::from(place) + 1).max();
+        for window in 0..history.end().max(end.unwrap_or(0)).div_ceil(SORT_WINDOW) {
             let mut records = Vec::new();
-            each_record(files, history, |stored, offset| {
-                if u64::from(stored.id.line) / SORT_WINDOW == window {
-                    records.push((stored, offset));
+            each_that_stays(files, history, |span, note| {
+                if place(&span) / SORT_WINDOW == window {
+                    records.push((span, Box::<[u8]>::from(note)));
                 }
                 Ok(())
             })?;
-            records.sort_unstable_by_key(|(stored, _)| stored.id.line);
-            records
-                .into_iter()
-                .try_for_each(|(stored, offset)| draft.add(stored, offset))?;
+            records.sort_unstable_by_key(|(span, _)| (place(span), span.offset));
+            for (span, note) in records {
+                draft.add(span, &note)?;
+            }
         }
     } else {
-        each_record(files, history, |stored, offset| draft.add(stored, offset))?;
+        each_that_stays(files, history, |span, note| draft.add(span, note))?;
     }
     history.notes().try_for_each(|entry| draft.note(entry))?;
     draft.sync()?;
     Ok(files.install_drafts()?)
 }
 
-/// Visits each record that stays, with its place in the output.
-fn each_record(
+fn each_that_stays(
     files: &Files,
     history: &History,
-    mut visit: impl FnMut(Stored, u64) -> Result<()>,
+    mut visit: impl FnMut(Span, &[u8]) -> Result<()>,
 ) -> Result<()> {
-    let mut offset = 0;
-    files.read_journal(|entry| {
-        if let Entry::Record(stored) = entry {
-            if offset < history.length && history.mark(stored.id.line).has_record() {
-                visit(stored, offset)?;
-            }
-            offset += u64::from(stored.length);
+    let mut index = 0;
+    files.read_records(|span, note| {
+        index += 1;
+        match index <= history.records && history.mark(span.stored.id.number).has_record() {
+            true => visit(span, note),
+            false => Ok(()),
         }
-        Ok(())
-    })?;
-    Ok(())
+    })
 }
 
 struct Draft {
@@ -99,12 +106,12 @@ impl Draft {
         })
     }
 
-    fn add(&mut self, stored: Stored, offset: u64) -> Result<()> {
+    fn add(&mut self, Span { stored, offset }: Span, note: &[u8]) -> Result<()> {
         if let Some(copier) = &mut self.copier {
             copier.copy(stored, offset)?;
         }
         self.length += u64::from(stored.length);
-        self.note(Entry::Record(stored))
+        self.note(Entry::Record(stored, note))
     }
 
     fn note(&mut self, entry: Entry<'_>) -> Result<()> {

@@ -1,5 +1,6 @@
 //! Appending to the output and its journal.
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -8,7 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use super::entry::{Entry, Stored};
-use super::files::{Files, Lock, open_to_append, truncate};
+use super::files::{Files, Lock, Span, open_to_append, truncate};
 use super::history::History;
 use super::journal;
 use super::rewrite::rewrite;
@@ -28,8 +29,8 @@ pub(crate) struct Group {
 }
 
 impl Group {
-    pub(crate) fn add(&mut self, stored: Stored, text: &[u8]) {
-        Entry::Record(stored).write(&mut self.index);
+    pub(crate) fn add(&mut self, stored: Stored, note: &[u8], text: &[u8]) {
+        Entry::Record(stored, note).write(&mut self.index);
         self.text.extend(text);
     }
 
@@ -41,7 +42,7 @@ impl Group {
     }
 
     pub(crate) fn size(&self) -> usize {
-        self.text.len() + self.notes.len()
+        self.text.len() + self.index.len() + self.notes.len()
     }
 }
 
@@ -59,6 +60,8 @@ pub(crate) struct Store {
     is_folder_synced: bool,
     /// Whether the journal may hold copies of records.
     has_notes: bool,
+    /// If the output is to be sorted, what gives the places of the rows that have ids.
+    sort: Option<Box<dyn FnOnce() -> Vec<u32> + Send>>,
     lock: Lock,
 }
 
@@ -98,6 +101,7 @@ impl Store {
             synced_at: Instant::now(),
             is_folder_synced: false,
             has_notes: false,
+            sort: None,
             lock,
         })
     }
@@ -108,6 +112,21 @@ impl Store {
             self.bodies = Some(File::open(folder.join("."))?);
         }
         Ok(())
+    }
+
+    /// Has the output sorted when it is closed. `places` then gives those of the rows that have ids.
+    pub(crate) fn sort_at_close(&mut self, places: impl FnOnce() -> Vec<u32> + Send + 'static) {
+        self.sort = Some(Box::new(places));
+    }
+
+    /// The output for reading, and where it has each row's record.
+    pub(crate) fn read_back(&self) -> Result<(File, HashMap<u32, Span>)> {
+        let mut spans = HashMap::new();
+        self.files.read_records(|span, _| {
+            spans.insert(span.stored.id.number, span);
+            Ok(())
+        })?;
+        Ok((File::open(&self.files.output)?, spans))
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -156,21 +175,18 @@ impl Store {
     }
 
     /// Syncs both files, drops the journal's copies of records, and sorts the output if asked.
-    pub(crate) fn close(mut self, sort: bool) -> Result<()> {
+    pub(crate) fn close(mut self) -> Result<()> {
         self.sync()?;
-        if !sort && !self.has_notes {
+        if self.sort.is_none() && !self.has_notes {
             // This only tells damage from a torn end, so it needs no sync of its own.
             return Ok(self.journal.append(&journal::frame(&[], self.durable))?);
         }
         // Some file systems replace no file that is open.
         drop((self.output, self.journal));
         let history = History::read(&self.files)?;
-        rewrite(
-            &self.files,
-            &history,
-            &self.job,
-            sort && history.is_unsorted,
-        )?;
+        let places = self.sort.map(|places| places());
+        let places = places.filter(|places| history.is_unsorted || !places.is_empty());
+        rewrite(&self.files, &history, &self.job, places.as_deref())?;
         drop(self.lock);
         Ok(())
     }

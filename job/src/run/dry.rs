@@ -8,6 +8,7 @@ use serde_json::json;
 
 use super::feed::Feed;
 use super::plan::Plan;
+use crate::cost::{Bill, Cost};
 use crate::error::{Error, ErrorKind};
 use crate::json::{Object, on_one_line};
 use crate::report::DryRun;
@@ -39,10 +40,17 @@ impl Plan {
         let (feed, mut input) = Feed::new(self, history, None);
         let (mut stream, can_stall) = (BufWriter::new(stream), input.can_stall());
         let (mut found, mut written) = (DryRun::default(), Ok(()));
+        let mut cost: Option<Cost> = None;
         let read = feed.run(&mut input, |planned, row| {
             let request = feed.finish(planned, None);
             match request.check() {
-                Ok(()) => found.good += 1,
+                _ if Row::of(&request).original.is_some() => found.repeated += 1,
+                Ok(()) => {
+                    found.good += 1;
+                    if let Some(estimate) = Bill::of(&request).and_then(|bill| bill.estimate) {
+                        cost = Some(cost.unwrap_or_default() + estimate);
+                    }
+                }
                 Err(_) => found.bad += 1,
             }
             written = describe(&request, &feed.show(row), &secrets)
@@ -59,6 +67,7 @@ impl Plan {
                 return Err(ErrorKind::Output.because(cause));
             }
         }
+        found.cost = cost.map(Cost::amount);
         found.warnings = input.warnings.take_unheard();
         Ok(found)
     }
@@ -74,10 +83,13 @@ fn describe(request: &Request, shown: &Request, secrets: &Secrets) -> io::Result
     let url = secrets.hide_credentials(url);
     let mut line = Vec::new();
     let mut object = Object::new(&mut line);
-    object.member("line", Some(row.id.line))?;
+    object.member("line", Some(row.line))?;
+    object.member("id", echo.and_then(|echo| echo.id.as_ref()))?;
     object.member("method", request.host().map(|_| request.method().as_str()))?;
     object.member("url", Some(url).filter(|url| !url.is_empty()))?;
-    if let Err(error) = request.check() {
+    if row.original.is_some() {
+        object.member("repeated", Some(true))?;
+    } else if let Err(error) = request.check() {
         let kind = if row.interrupted {
             "interrupted"
         } else {
@@ -111,6 +123,8 @@ fn describe(request: &Request, shown: &Request, secrets: &Secrets) -> io::Result
             None => object.member("body", Some(&body).filter(|body| !body.is_empty()))?,
         }
         object.member("limit_key", shown.key_str())?;
+        let estimate = Bill::of(request).and_then(|bill| bill.estimate);
+        object.member("cost", estimate.map(Cost::to_json))?;
         object.member(
             "file",
             echo.and_then(|echo| Some(secrets.hide(echo.file.as_ref()?))),
@@ -130,9 +144,10 @@ fn show(name: &HeaderName, value: &HeaderValue) -> String {
         }
         _ => ("", &*value),
     };
-    let is_placeholder = rest
-        .strip_prefix("{{env.")
-        .is_some_and(|rest| rest.find("}}") == rest.len().checked_sub(2));
+    let is_placeholder = rest == "{{token}}"
+        || rest
+            .strip_prefix("{{env.")
+            .is_some_and(|rest| rest.find("}}") == rest.len().checked_sub(2));
     if is_secret && !is_placeholder {
         format!("{scheme}***")
     } else {

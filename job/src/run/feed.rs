@@ -1,5 +1,6 @@
 //! Choosing the rows that this run does, and planning their requests.
 
+use std::num::NonZero;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
@@ -7,13 +8,16 @@ use parking_lot::Mutex;
 use reqflow_core::Request;
 
 use super::plan::{Plan, Prepare};
-use crate::budget::Budget;
+use super::roster::Roster;
+use crate::cost::Bill;
 use crate::input::{Input, Pass, RawRow, Shuffler};
+use crate::json::Pointer;
 use crate::lane::Place;
+use crate::loan::Lender;
 use crate::output::Queue;
 use crate::request::{Planner, partial_file};
 use crate::restart::{Entry, History, Mark, Recipe};
-use crate::row::{Echo, Journalled, Row, checksum};
+use crate::row::{Echo, Journalled, Row, RowId, checksum};
 use crate::secrets::Secrets;
 use crate::settings::Settings;
 use crate::shard::{Shard, ShardBy};
@@ -23,10 +27,13 @@ use crate::warning::{Warning, Warnings};
 pub(super) struct Feed {
     planner: Mutex<Planner>,
     history: History,
-    settings: Settings,
+    /// Only if rows have ids.
+    pub roster: Option<Roster>,
+    settings: Arc<Settings>,
+    cost_from: Option<Arc<Pointer>>,
     prepare: Option<Mutex<Prepare>>,
     warnings: Warnings,
-    budget: Arc<Budget>,
+    lender: Arc<Lender>,
     secrets: Arc<Secrets>,
     /// Where the journal's entries go, if there is one to write.
     journal: Option<Arc<Queue>>,
@@ -49,26 +56,35 @@ impl Planned {
 }
 
 impl Feed {
-    pub(super) fn new(plan: Plan, history: History, journal: Option<Arc<Queue>>) -> (Self, Input) {
+    pub(super) fn new(
+        plan: Plan,
+        mut history: History,
+        journal: Option<Arc<Queue>>,
+    ) -> (Self, Input) {
+        let identities = std::mem::take(&mut history.identities);
+        let has_ids = plan.settings.id.is_some();
         let feed = Self {
+            roster: has_ids.then(|| Roster::new(identities, journal.clone())),
+            cost_from: plan.settings.cost_from.clone().map(Arc::new),
             planner: Mutex::new(plan.planner),
             history,
             settings: plan.settings,
             prepare: plan.prepare.map(Mutex::new),
             warnings: plan.input.warnings.clone(),
-            budget: Arc::default(),
+            lender: Arc::default(),
             secrets: plan.layout.secrets.clone(),
             journal,
         };
         (feed, plan.input)
     }
 
-    /// Passes each row and its request to `take`, for as long as that returns true.
+    /// Passes each row and its request to `take`, for as long as that returns true. Returns
+    /// whether it got to the end of the input.
     pub(super) fn run(
         &self,
         input: &mut Input,
         mut take: impl FnMut(Planned, RawRow<'_>) -> bool,
-    ) -> Result<()> {
+    ) -> Result<bool> {
         let name = input.name();
         let unreadable = || format!("cannot read {name}");
         let unshuffled = "cannot use a temporary file for `shuffle`";
@@ -76,40 +92,52 @@ impl Feed {
         if names_files {
             self.reserve_saved_files(input).with_context(unreadable)?;
         }
-        let mut shuffler = self
-            .settings
-            .shuffle
-            .then(Shuffler::new)
-            .transpose()
-            .context(unshuffled)?;
+        let mut shufflers = match self.settings.shuffle {
+            true => vec![
+                Shuffler::new().context(unshuffled)?,
+                Shuffler::new().context(unshuffled)?,
+            ],
+            false => Vec::new(),
+        };
         let mut has_rows = false;
         let mut needs_recipe = self.journal.is_some() || self.history.recipe.is_some();
+        let mut left = self.settings.take.map_or(usize::MAX, NonZero::get);
+        let can_stall = input.can_stall();
         let mut offer = |row: RawRow<'_>| {
             let planned = self.plan(row);
-            let is_ours = self.is_ours(&planned);
-            has_rows |= is_ours;
-            !is_ours || take(planned, row)
+            if !self.is_ours(&planned) {
+                return true;
+            }
+            has_rows = true;
+            // A file is read one row further, to learn whether any is left. A pipe could block.
+            left.checked_sub(1).is_some_and(|fewer| {
+                left = fewer;
+                take(planned, row) && (left > 0 || !can_stall)
+            })
         };
 
         let mut rows = input.rows(Pass::Last).with_context(unreadable)?;
         while let Some(row) = rows.next().with_context(unreadable)? {
+            let number = self.enrol(row)?;
             if names_files {
-                self.planner.lock().reserve_file(row);
+                self.planner.lock().reserve_file(row, number);
             }
             needs_recipe = needs_recipe && !self.compare_recipe(row);
-            if self.history.mark(row.line).has_record()
-                || self.settings.shard_by == ShardBy::Row && !self.settings.shard.has_line(row.line)
-            {
+            if self.history.mark(number).has_record() || !self.may_be_ours(row.line) {
                 continue;
             }
-            match &mut shuffler {
+            // A row that repeats an id comes after the one whose record it waits for.
+            let pile = usize::from(self.identify(row).1.is_some());
+            match shufflers.get_mut(pile) {
                 Some(shuffler) if row.flaw.is_none() => shuffler.push(row).context(unshuffled)?,
                 _ if offer(row) => {}
-                _ => return Ok(()),
+                _ => return Ok(false),
             }
         }
-        if let Some(shuffler) = shuffler {
-            shuffler.deal(offer).context(unshuffled)?;
+        for shuffler in shufflers {
+            if !shuffler.deal(&mut offer).context(unshuffled)? {
+                return Ok(false);
+            }
         }
         if !has_rows && self.history.rows(Mark::has_record).next().is_none() {
             self.warnings.give(match self.settings.shard {
@@ -117,7 +145,34 @@ impl Feed {
                 shard => Warning::EmptyShard(shard, self.settings.shard_by),
             });
         }
-        Ok(())
+        Ok(true)
+    }
+
+    /// Takes the next row of the input, and returns its number.
+    fn enrol(&self, row: RawRow<'_>) -> Result<u32> {
+        let Some(roster) = &self.roster else {
+            return Ok(row.line);
+        };
+        // A row with no id fails, and is known by its text, after a byte that no id has.
+        let id = self.planner.lock().id_of(row);
+        let id = id.map_or_else(
+            || [b"\xff", row.text.as_bytes()].concat(),
+            String::into_bytes,
+        );
+        let shard = self.settings.shard;
+        roster.enrol(row.line, &id, || {
+            let is_by_host = shard != Shard::WHOLE && self.settings.shard_by == ShardBy::Host;
+            let request = is_by_host.then(|| self.plan(row).request);
+            let host = request.as_ref().and_then(Request::host);
+            host.map_or(shard.has_id(&id), |host| shard.has_host(host))
+        })?;
+        Ok(self.identify(row).0)
+    }
+
+    /// As [`Roster::identify`], for a row that has been enrolled.
+    fn identify(&self, row: RawRow<'_>) -> (u32, Option<NonZero<u32>>) {
+        let roster = self.roster.as_ref();
+        roster.map_or((row.line, None), |roster| roster.identify(row.line))
     }
 
     /// Warns if the settings make another request of `row` than they did in the last run, and
@@ -147,34 +202,48 @@ impl Feed {
         true
     }
 
-    /// Keeps a row that has been corrected from taking the name of a later row's file.
+    /// Keeps a row that has been corrected or added from taking the name of a later row's file.
     fn reserve_saved_files(&self, input: &mut Input) -> Result<()> {
         let mut rows = input.rows(Pass::Preview)?;
-        for saved in self.history.rows(|mark| mark == Mark::Succeeded) {
-            if let Some(row) = rows.next_from(saved.line)? {
-                self.planner.lock().reserve_file(row);
+        let is_saved = |mark| mark == Mark::Succeeded;
+        let mut left = self.history.rows(is_saved).count();
+        while left > 0
+            && let Some(row) = rows.next()?
+        {
+            let number = self.enrol(row)?;
+            if is_saved(self.history.mark(number)) {
+                self.planner.lock().reserve_file(row, number);
+                left -= 1;
             }
         }
         Ok(())
     }
 
     pub(super) fn plan(&self, row: RawRow<'_>) -> Planned {
-        let (mut request, echo) = self.planner.lock().plan(row);
+        let (number, original) = self.identify(row);
+        let (mut request, mut echo) = self.planner.lock().plan(row, number);
         if let Some(prepare) = &self.prepare {
             request = prepare.lock()(request);
+        }
+        if self.settings.is_billed() {
+            request = Bill::attach(request, self.cost_from.as_ref());
+        }
+        if original.is_some() {
+            request = request.invalid("an earlier row has the same id");
+            echo.file = None;
         }
         let needs_key = self.settings.idempotent.is_none()
             && !request.method().is_idempotent()
             && request.is_idempotent();
         let key = needs_key.then(|| request.header_map().get("idempotency-key"));
         let vital_key = key.flatten().map(|key| checksum(key.as_bytes()));
-        let earlier_key = self.history.live_key(row.line);
+        let earlier_key = self.history.live_key(number);
         // With no key or with another, the server could not tell that it has seen the request.
         let has_lost_key = earlier_key.is_some_and(|earlier| {
             !request.is_idempotent() || vital_key.is_some_and(|key| key != earlier)
         });
-        let interrupted = self.history.mark(row.line) == Mark::InDoubt
-            || has_lost_key && !self.settings.retry_unknown;
+        let is_in_doubt = self.history.mark(number) == Mark::InDoubt && original.is_none();
+        let interrupted = is_in_doubt || has_lost_key && !self.settings.retry_unknown;
         // What the journal says of the earlier attempt stands, whatever becomes of this run's.
         let journalled = match vital_key.is_some() && vital_key == earlier_key {
             true => Journalled::MayHaveRun,
@@ -184,7 +253,9 @@ impl Feed {
             request = request.invalid("the run ended while this request was under way");
         }
         let row = Row {
-            id: row.id(),
+            id: RowId::new(number, row.text.as_bytes()),
+            line: row.line,
+            original,
             interrupted,
             vital_key,
             journalled: Mutex::new(journalled),
@@ -196,14 +267,24 @@ impl Feed {
 
     /// The row's request with placeholders for its secrets.
     pub(super) fn show(&self, row: RawRow<'_>) -> Request {
-        self.planner.lock().plan_for_show(row)
+        let (number, _) = self.identify(row);
+        self.planner.lock().plan_for_show(row, number)
+    }
+
+    /// Whether the row is this shard's, as far as that can be told without its request.
+    fn may_be_ours(&self, line: u32) -> bool {
+        match &self.roster {
+            Some(roster) => roster.is_ours(line),
+            None => self.settings.shard_by == ShardBy::Host || self.settings.shard.has_line(line),
+        }
     }
 
     fn is_ours(&self, Planned { request, row, .. }: &Planned) -> bool {
         let shard = self.settings.shard;
         match request.host() {
+            _ if self.roster.is_some() => true,
             Some(host) if self.settings.shard_by == ShardBy::Host => shard.has_host(host),
-            _ => row.interrupted || shard.has_line(row.id.line),
+            _ => row.interrupted || shard.has_line(row.line),
         }
     }
 
@@ -215,7 +296,7 @@ impl Feed {
             row,
         } = planned;
         let size = echo.size();
-        echo.loan = self.budget.borrow(size);
+        echo.loan = self.lender.borrow(size);
         let echo = (size > 0).then(|| Box::new(echo));
         request.data(Row { place, echo, ..row })
     }

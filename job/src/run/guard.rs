@@ -24,9 +24,12 @@ pub(super) struct Guard {
     pub clock: Arc<dyn Spawner>,
     pub warnings: Warnings,
     pub warned: Once,
+    /// Whether a ledger's total has to be written before each attempt, and whether synced.
+    pub is_billed: bool,
+    pub has_budget: bool,
 }
 
-type Wait = BoxFuture<'static, Result<(), Error>>;
+pub(super) type Wait = BoxFuture<'static, Result<(), Error>>;
 
 impl Guard {
     /// What an attempt has to wait for: what earlier runs spent, and then its entries.
@@ -55,11 +58,13 @@ impl Guard {
             self.queue.note(Entry::Spent(spend));
         }
         if runs_once {
-            rows(request).for_each(|row| self.before_attempt(row));
+            let is_alone = rows(request).count() == 1;
+            rows(request).for_each(|row| self.before_attempt(row, is_alone));
         }
         let unwritten = || Error::new(ErrorKind::Cancelled, "the journal cannot be written");
-        // A double send is worth a sync. An overspent rate after a power cut is not.
-        let written = (runs_once || spend.is_some()).then(|| self.queue.flush(runs_once))?;
+        // A double send or an overspent budget is worth a sync. An overspent rate is not.
+        let has_entries = runs_once || spend.is_some() || self.is_billed;
+        let written = has_entries.then(|| self.queue.flush(runs_once || self.has_budget))?;
         Some(
             written
                 .map(move |is_written| is_written.then_some(()).ok_or_else(unwritten))
@@ -67,11 +72,12 @@ impl Guard {
         )
     }
 
-    fn before_attempt(&self, row: &Row) {
+    /// A key vouches only for a row that goes alone, since no later run would pack the same rows.
+    fn before_attempt(&self, row: &Row, is_alone: bool) {
         let mut state = row.journalled.lock();
         if matches!(*state, Journalled::Nothing | Journalled::Cleared) {
             *state = Journalled::Sending;
-            self.queue.note(match row.vital_key {
+            self.queue.note(match row.vital_key.filter(|_| is_alone) {
                 Some(checksum) => {
                     let at = Timestamp::now();
                     Entry::SendingWithKey(row.id, SentKey { checksum, at })
@@ -106,6 +112,9 @@ impl Guard {
         if !record.fate().is_unrepeatable() || record.is_left_for_later() || record.is_postponed() {
             return;
         }
+        if record.row().original.is_some() {
+            return;
+        }
         let before = std::mem::replace(&mut *record.row().journalled.lock(), Journalled::Kept);
         let mut text = Vec::new();
         if before != Journalled::Kept && self.layout.write(record, &mut text).is_ok() {
@@ -116,6 +125,11 @@ impl Guard {
 
 impl Observer for Guard {
     fn attempt(&self, attempt: &Attempt<'_>) {
+        if self.is_billed
+            && let Some((spend, cost)) = self.quotas.correct(attempt.request)
+        {
+            self.queue.note(Entry::Corrected(spend, cost));
+        }
         if runs_once(attempt.request) {
             let is_safe_to_repeat = !attempt.may_have_run || attempt.is_vouched_for;
             rows(attempt.request).for_each(|row| self.after_attempt(row, is_safe_to_repeat));

@@ -36,6 +36,9 @@ struct Stop {
 /// Why a run ends early.
 pub(super) enum Cause {
     Asked,
+    BudgetSpent,
+    /// With `fail_fast`.
+    RowFailed,
     /// The writer has the error.
     OutputFailed,
     Error(Error),
@@ -45,7 +48,7 @@ impl Cause {
     pub(super) fn into_error(self) -> Option<Error> {
         match self {
             Self::Error(error) => Some(error),
-            Self::Asked | Self::OutputFailed => None,
+            Self::Asked | Self::BudgetSpent | Self::RowFailed | Self::OutputFailed => None,
         }
     }
 }
@@ -108,6 +111,10 @@ impl Handle {
 
     pub(super) fn stop_because(&self, cause: Cause) {
         self.update(|stop| stop.causes.push(cause));
+    }
+
+    pub(super) fn fail(&self, error: Error) {
+        self.stop_because(Cause::Error(error));
     }
 
     /// Also lets go of the batch, which would keep its client alive.

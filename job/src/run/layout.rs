@@ -6,8 +6,8 @@ use anyhow::{Result, ensure};
 use reqflow_core::Method;
 
 use crate::input::Input;
-use crate::output::{Layout, Table};
-use crate::request::{Planner, Replies};
+use crate::output::{Layout, Replies, Table};
+use crate::request::Planner;
 use crate::secrets::Secrets;
 use crate::settings::{InputFormat, OutputFormat, Settings};
 
@@ -20,7 +20,9 @@ pub(super) fn layout(
 ) -> Result<Layout> {
     let fallback = &settings.fallback;
     let saves = settings.save_folder().is_some();
-    let wants_more = settings.body == Some(true) || settings.include || fallback.is_some();
+    let extracts = !settings.extract.is_empty();
+    let wants_more =
+        settings.body == Some(true) || settings.include || fallback.is_some() || extracts;
     let only_fetches = matches!(planner.method(), Method::GET | Method::HEAD);
     let extension = settings
         .output
@@ -29,7 +31,12 @@ pub(super) fn layout(
     let format = settings.format.unwrap_or(match extension {
         Some(extension) if extension == "txt" => OutputFormat::Text,
         Some(extension) if extension == "csv" => OutputFormat::Csv,
-        None if input.format() == InputFormat::Urls && only_fetches && !saves && !wants_more => {
+        None if input.format() == InputFormat::Urls
+            && only_fetches
+            && !saves
+            && !wants_more
+            && settings.cost_from.is_none() =>
+        {
             OutputFormat::Text
         }
         _ => OutputFormat::Jsonl,
@@ -46,6 +53,7 @@ pub(super) fn layout(
     planner.replies = match format {
         _ if settings.body == Some(false) || saves => Replies::None,
         _ if settings.body == Some(true) => Replies::All,
+        _ if extracts => Replies::Unextracted,
         OutputFormat::Jsonl => Replies::All,
         OutputFormat::Csv if planner.rows_are_requests() || planner.method() != Method::GET => {
             Replies::ExceptToGet
@@ -59,6 +67,8 @@ pub(super) fn layout(
         columns.retain(|name| planner.is_data(name));
         let has_bodies = planner.replies != Replies::None;
         let optional = [
+            ("id", settings.id.is_some()),
+            ("cost", settings.cost_from.is_some()),
             ("tag", planner.rows_are_requests() || settings.tag.is_some()),
             ("meta", planner.rows_are_requests()),
             ("input", input.format() == InputFormat::Jsonl),
@@ -69,6 +79,11 @@ pub(super) fn layout(
         ];
         table = Table::new(
             columns,
+            settings
+                .extract
+                .iter()
+                .map(|field| field.name.clone())
+                .collect(),
             optional
                 .into_iter()
                 .filter(|column| column.1)
@@ -79,6 +94,9 @@ pub(super) fn layout(
     Ok(Layout {
         format,
         table,
+        // A body that is not saved, such as an error's, has no other place.
+        replies: if saves { Replies::All } else { planner.replies },
+        extract: settings.extract.clone(),
         headers: settings.include,
         fallback: fallback.clone(),
         secrets: Arc::new(secrets),

@@ -12,10 +12,16 @@ mod feed;
 mod guard;
 mod handle;
 mod layout;
+mod ledger;
+mod namesakes;
 mod plan;
 mod quota;
 mod reader;
+mod recorder;
+mod roster;
+mod ruling;
 mod send;
+mod sequence;
 mod shelf;
 
 use std::fs::{self, File};
@@ -31,16 +37,19 @@ use reqflow_core::Client;
 use crate::error::{Error, ErrorKind};
 use crate::output::{Destination, Queue, Writer};
 use crate::report::Report;
-use crate::restart::{Fate, History, Mark, Stored};
-use crate::row::RowId;
+use crate::restart::{History, Mark};
 use crate::settings::OutputFormat;
 use feed::Feed;
 use guard::Guard;
 use handle::Cause;
 pub use handle::Handle;
+use ledger::Ledger;
+use namesakes::Namesakes;
 pub(crate) use plan::Plan;
 use quota::Quotas;
-use send::{Recorder, Sending};
+use recorder::Recorder;
+use roster::Roster;
+use send::{Checks, Sending};
 
 /// A job that has taken its output over, and is ready to send.
 #[must_use = "a run does nothing until it is sent"]
@@ -48,6 +57,7 @@ pub struct Run {
     plan: Plan,
     destination: Destination,
     history: History,
+    namesakes: Option<Namesakes>,
     report: Report,
     handle: Handle,
 }
@@ -61,14 +71,20 @@ impl Run {
         }
         let opened = take_over(&mut plan, stream);
         let (destination, history) = opened.map_err(|cause| ErrorKind::Restart.because(cause))?;
+        let namesakes = plan.settings.id.as_ref().map(|_| namesakes(&destination));
+        let namesakes = namesakes
+            .transpose()
+            .context("cannot keep the records for `id`");
+        let namesakes = namesakes.map_err(|cause| ErrorKind::Output.because(cause))?;
         let mut report = Report::after(&history);
-        report.can_resume = matches!(destination, Destination::Store { .. });
+        report.can_resume = matches!(destination, Destination::Store(_));
         report.can_retry = report.can_resume && plan.layout.format != OutputFormat::Text;
         Ok(Self {
             handle: Handle::new(report.earlier),
             plan,
             destination,
             history,
+            namesakes,
             report,
         })
     }
@@ -82,7 +98,15 @@ impl Run {
     pub fn estimate_total(&self) {
         if let Some(input) = self.plan.input.reopen() {
             let (handle, shards) = (self.handle(), self.plan.settings.shard.count());
-            thread::spawn(move || input.count().map(|rows| handle.estimate(rows / shards)));
+            let take = self.plan.settings.take;
+            let most = take.map_or(u64::MAX, |take| {
+                self.report.earlier.saturating_add(take.get() as u64)
+            });
+            thread::spawn(move || {
+                input
+                    .count()
+                    .map(|rows| handle.estimate((rows / shards).min(most)))
+            });
         }
     }
 
@@ -95,61 +119,96 @@ impl Run {
     pub async fn send(self, client: &Client) -> Result<Report, Error> {
         let Self {
             plan,
-            destination,
+            mut destination,
             mut history,
+            namesakes,
             report,
             handle,
         } = self;
         let started = Instant::now();
-        let (layout, warnings) = (plan.layout.clone(), plan.input.warnings.clone());
-        let output = plan.settings.output.clone();
+        let (settings, warnings) = (plan.settings.clone(), plan.input.warnings.clone());
         let queue = Arc::<Queue>::default();
-        let header = layout
-            .header()
-            .map_err(|cause| ErrorKind::Output.because(cause))?;
-        if !header.is_empty() && history.mark(0) == Mark::Undone {
-            let stored = Stored::new(RowId::default(), Fate::Succeeded, &header);
-            queue.record(report.can_resume.then_some(stored), &header);
+        let journal = report.can_resume.then(|| queue.clone());
+        let ledger = settings.is_billed().then(|| {
+            let (budget, journal) = (settings.own_budget(), journal.clone());
+            Arc::new(Ledger::new(
+                budget,
+                history.account,
+                journal,
+                handle.clone(),
+            ))
+        });
+        let guard = journal.clone().map(|queue| {
+            Arc::new(Guard {
+                queue,
+                layout: plan.layout.clone(),
+                quotas: Quotas::new(&settings.rates, std::mem::take(&mut history.spent)),
+                clock: client.spawner().clone(),
+                warnings: warnings.clone(),
+                warned: Once::new(),
+                is_billed: settings.is_billed(),
+                has_budget: settings.budget.is_some(),
+            })
+        });
+        let checks = Checks {
+            token: plan.layout.secrets.token().cloned(),
+            ledger: ledger.clone(),
+            guard,
+            handle: handle.clone(),
+        };
+        let sending = Sending::new(&plan, checks);
+        let mut recorder = Recorder {
+            layout: plan.layout.clone(),
+            queue: queue.clone(),
+            handle: handle.clone(),
+            report,
+            warnings: warnings.clone(),
+            namesakes,
+            expects_costs: ledger.clone().filter(|_| settings.cost_from.is_some()),
+            text: Vec::new(),
+        };
+        if history.mark(0) == Mark::Undone {
+            recorder
+                .begin()
+                .map_err(|cause| ErrorKind::Output.because(cause))?;
         }
+        let (feed, input) = Feed::new(plan, history, journal);
+        let feed = Arc::new(feed);
+        if let Destination::Store(store) = &mut destination
+            && settings.ordered
+            && (!sending.ordered || !store.is_empty())
+        {
+            let feed = feed.clone();
+            store.sort_at_close(move || feed.roster.as_ref().map_or(Vec::new(), Roster::places));
+        }
+
         let no_thread = |cause| {
             ErrorKind::System.because(anyhow::Error::new(cause).context("cannot start a thread"))
         };
-        let writer = Writer::start(destination, queue.clone(), {
+        let writer = Writer::start(destination, queue, {
             let handle = handle.clone();
             move || handle.stop_because(Cause::OutputFailed)
         });
         let writer = writer.map_err(no_thread)?;
-
-        let guard = report.can_resume.then(|| {
-            Arc::new(Guard {
-                queue: queue.clone(),
-                layout: layout.clone(),
-                quotas: Quotas::new(&plan.settings.rates, std::mem::take(&mut history.spent)),
-                clock: client.spawner().clone(),
-                warnings: warnings.clone(),
-                warned: Once::new(),
-            })
-        });
-        let sending = Sending::new(&plan, guard);
-        let (feed, input) = Feed::new(plan, history, report.can_resume.then(|| queue.clone()));
         let rows = reader::start(feed, input, sending.lanes, handle.clone()).map_err(no_thread)?;
-        let mut recorder = Recorder {
-            layout,
-            queue,
-            handle: handle.clone(),
-            report,
-            text: Vec::new(),
-        };
         sending.run(client, rows, &mut recorder).await;
         let written = off_thread(client, || writer.finish()).await?;
 
         let (mut report, causes) = (recorder.report, handle.take_causes());
+        report.cost = ledger.map(|ledger| ledger.spending());
+        report.is_budget_spent = causes
+            .iter()
+            .any(|cause| matches!(cause, Cause::BudgetSpent));
         report.elapsed = started.elapsed();
-        report.is_complete = causes.is_empty() && handle.has_every_row();
+        let is_cut_short = causes
+            .iter()
+            .any(|cause| !matches!(cause, Cause::RowFailed));
+        report.is_complete = !is_cut_short && handle.has_every_row();
         report.was_stopped = causes.iter().any(|cause| matches!(cause, Cause::Asked));
         report.warnings = warnings.take_unheard();
         let unwritten = written.err();
-        let unwritten = unwritten.map(|cause| write_failure(cause, output.as_deref(), &report));
+        let unwritten =
+            unwritten.map(|cause| write_failure(cause, settings.output.as_deref(), &report));
         match unwritten.or_else(|| causes.into_iter().find_map(Cause::into_error)) {
             Some(error) => Err(error.after(report)),
             None => Ok(report),
@@ -180,14 +239,7 @@ fn take_over(
         if let Some(folder) = settings.save_folder() {
             store.sync_after(folder)?;
         }
-        let sort = settings.ordered && (settings.shuffle || !store.is_empty());
-        return Ok((
-            Destination::Store {
-                store: store.into(),
-                sort,
-            },
-            history,
-        ));
+        return Ok((Destination::Store(store.into()), history));
     }
     let stream = match &plan.settings.output {
         Some(path) => {
@@ -197,6 +249,16 @@ fn take_over(
         None => stream,
     };
     Ok((Destination::Stream(stream), History::default()))
+}
+
+fn namesakes(destination: &Destination) -> anyhow::Result<Namesakes> {
+    Ok(match destination {
+        Destination::Stream(_) => Namesakes::in_temporary_file()?,
+        Destination::Store(store) => {
+            let (output, spans) = store.read_back()?;
+            Namesakes::in_output(output, spans)?
+        }
+    })
 }
 
 fn write_failure(cause: anyhow::Error, output: Option<&Path>, report: &Report) -> Error {

@@ -20,7 +20,7 @@ use crate::warning::Warning;
 pub(crate) type Prepare = Box<dyn FnMut(Request) -> Request + Send>;
 
 pub(crate) struct Plan {
-    pub settings: Settings,
+    pub settings: Arc<Settings>,
     pub input: Input,
     pub planner: Planner,
     pub layout: Arc<Layout>,
@@ -54,11 +54,11 @@ impl Plan {
         if !settings.item_retry.is_empty() && settings.item_retries.is_none() {
             input.warnings.give(Warning::NoItemRetries);
         }
-        let mut secrets = Secrets::default();
+        let mut secrets = Secrets::new(settings.token_command.as_deref());
         let mut planner = Planner::new(&settings, &mut input, &mut secrets)?;
         let layout = layout(&settings, &mut input, &mut planner, secrets)?;
         Ok(Self {
-            settings,
+            settings: Arc::new(settings),
             input,
             planner,
             layout: Arc::new(layout),
@@ -90,6 +90,13 @@ impl Plan {
                 "csv with the columns {}",
                 serde_json::to_string(header.trim_start_matches('\u{feff}').trim_end())?
             ),
+        };
+        let format = match &self.settings.id {
+            Some(id) => format!(
+                "{format}, rows known by the id {}",
+                serde_json::to_string(id)?
+            ),
+            None => format,
         };
         Ok(match (self.settings.shard, self.settings.shard_by) {
             (Shard::WHOLE, _) => format,

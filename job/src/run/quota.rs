@@ -9,8 +9,9 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use reqflow_core::{Host, Rate, Request, Scope};
 
+use crate::cost::Bill;
 use crate::restart::{Spend, Spent, Timestamp};
-use crate::row::checksum;
+use crate::row::{Row, checksum};
 
 /// An attempt is journalled before it has a connection, so it is counted as this much later.
 const TIME_TO_LEAVE: Duration = Duration::from_secs(1);
@@ -24,6 +25,8 @@ pub(super) struct Quotas {
     ended: Option<Timestamp>,
     /// By the rate's place in `rates`.
     windows: Mutex<HashMap<(usize, Group), Window>>,
+    /// The attempts in flight whose replies may state their true cost, by their rows' numbers.
+    estimated: Mutex<HashMap<u32, Spend>>,
 }
 
 /// The requests that one rate counts together.
@@ -53,6 +56,7 @@ impl Quotas {
             earlier,
             ended: spent.ended.map(|ended| ended.min(now)),
             windows: Mutex::default(),
+            estimated: Mutex::default(),
         }
     }
 
@@ -63,13 +67,33 @@ impl Quotas {
             .map(|(.., rate)| rate.period())
             .max()?;
         let at = Timestamp::now().plus(TIME_TO_LEAVE);
-        Some(Spend {
+        let spend = Spend {
             at,
             expires: at.plus(longest),
             cost: request.estimated_cost(),
             host: host_checksum(request),
             key: key_checksum(request),
-        })
+        };
+        if Bill::of(request).is_some() {
+            let number = Row::of(request).id.number;
+            self.estimated.lock().insert(number, spend);
+        }
+        Some(spend)
+    }
+
+    /// Replaces the estimate of the attempt that has just ended. Returns what that was journalled
+    /// with, and its true cost, if its reply has one.
+    pub(super) fn correct(&self, request: &Request) -> Option<(Spend, u32)> {
+        let bill = Bill::of(request)?;
+        let spend = self.estimated.lock().remove(&Row::of(request).id.number)?;
+        let cost = bill.latest()?.whole();
+        let mut windows = self.windows.lock();
+        for (index, group, _) in self.counting(request) {
+            if let Some(window) = windows.get_mut(&(index, group)) {
+                window.correct(spend.cost, cost);
+            }
+        }
+        Some((spend, cost))
     }
 
     /// Books an attempt of `request`, and returns how long it has to wait.
@@ -193,6 +217,19 @@ impl Window {
             self.not_before = self.not_before.max(oldest.plus(self.rate.period()));
         }
         now.max(self.not_before)
+    }
+
+    /// Corrects the latest attempt with that estimate. They are all within a reply's time.
+    fn correct(&mut self, estimate: u32, cost: u32) {
+        let (estimate, cost) = (self.rate.charge(estimate), self.rate.charge(cost));
+        if let Some((_, charge)) = self
+            .charges
+            .iter_mut()
+            .rfind(|(_, charge)| *charge == estimate)
+        {
+            *charge = cost;
+            self.total = self.total - estimate + cost;
+        }
     }
 
     fn add(&mut self, at: Timestamp, cost: u32) {

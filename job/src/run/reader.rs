@@ -1,6 +1,7 @@
 //! The threads that read, so that a silent input never blocks the runtime.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 use std::{io, thread};
 
 use anyhow::{Result, anyhow};
@@ -9,7 +10,7 @@ use reqflow_core::handoff::{self, Receiver};
 
 use super::dispatch::{CHUNK, Dispatcher, Lanes};
 use super::feed::Feed;
-use super::handle::{Cause, Handle};
+use super::handle::Handle;
 use crate::error::ErrorKind;
 use crate::input::Input;
 
@@ -17,7 +18,7 @@ use crate::input::Input;
 ///
 /// Nothing waits for the threads, since one may be stuck in a read when the run ends.
 pub(super) fn start(
-    feed: Feed,
+    feed: Arc<Feed>,
     mut input: Input,
     lanes: Lanes,
     handle: Handle,
@@ -32,13 +33,12 @@ pub(super) fn start(
                 thread::Builder::new()
                     .name("refill".into())
                     .spawn_scoped(scope, refill)?;
-                let (mut count, mut is_wanted) = (0, true);
-                feed.run(&mut input, |planned, row| {
+                let mut count = 0;
+                let is_read = feed.run(&mut input, |planned, row| {
                     count += 1;
-                    is_wanted = dispatcher.offer(planned, row);
-                    is_wanted
+                    dispatcher.offer(planned, row)
                 })?;
-                if is_wanted {
+                if is_read {
                     handle.set_rows_to_do(count);
                 }
                 Ok(())
@@ -52,6 +52,6 @@ pub(super) fn start(
 fn stop_if_it_fails(handle: &Handle, work: impl FnOnce() -> Result<()>) {
     let ended = catch_unwind(AssertUnwindSafe(work));
     if let Err(cause) = ended.unwrap_or_else(|_| Err(anyhow!("reading the input failed"))) {
-        handle.stop_because(Cause::Error(ErrorKind::Input.because(cause)));
+        handle.fail(ErrorKind::Input.because(cause));
     }
 }

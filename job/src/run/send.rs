@@ -2,41 +2,51 @@
 
 use std::sync::Arc;
 
-use anyhow::anyhow;
-use futures_util::StreamExt;
+use futures_util::{FutureExt, Stream, StreamExt};
 use reqflow_core::handoff::Receiver;
-use reqflow_core::{Client, Request};
+use reqflow_core::{Batch, Client, Error, Outcome, Outcomes, Request};
 
 use super::dispatch::Lanes;
-use super::guard::Guard;
-use super::handle::{Cause, Handle};
+use super::guard::{Guard, Wait};
+use super::handle::Handle;
+use super::ledger::Ledger;
 use super::plan::Plan;
+use super::recorder::Recorder;
+use super::ruling::{Referee, Ruling};
+use super::sequence::Sequence;
 use crate::bulk::{self, Packing};
 use crate::error::ErrorKind;
 use crate::lane::Place;
-use crate::output::{Layout, Queue, Record, is_disk_full};
-use crate::report::Report;
-use crate::request::Replies;
+use crate::output::Record;
+use crate::request::with_token;
 use crate::row::Row;
+use crate::secrets::Token;
+use crate::settings::Settings;
 
 /// How the rows are sent.
 pub(super) struct Sending {
-    concurrency: usize,
-    ordered: bool,
-    fail_fast: bool,
+    settings: Arc<Settings>,
+    /// Whether records are written in order as they come, and not only sorted at the end.
+    pub ordered: bool,
     packing: Option<Arc<Packing>>,
-    keeps_bodies: bool,
     can_stall: bool,
     pub lanes: Lanes,
-    guard: Option<Arc<Guard>>,
+    checks: Arc<Checks>,
+}
+
+/// What each attempt has to pass before it is sent.
+pub(super) struct Checks {
+    pub token: Option<Arc<Token>>,
+    pub ledger: Option<Arc<Ledger>>,
+    pub guard: Option<Arc<Guard>>,
+    pub handle: Handle,
 }
 
 impl Sending {
-    pub(super) fn new(plan: &Plan, guard: Option<Arc<Guard>>) -> Self {
-        let settings = &plan.settings;
+    pub(super) fn new(plan: &Plan, checks: Checks) -> Self {
+        let settings = plan.settings.clone();
         let ordered = settings.ordered && !settings.shuffle;
         Self {
-            concurrency: settings.slots(),
             ordered,
             can_stall: plan.input.can_stall(),
             lanes: match &settings.url {
@@ -44,10 +54,9 @@ impl Sending {
                 Some(url) if has_fixed_host(url) => Lanes::ByKey,
                 _ => Lanes::ByHostAndKey,
             },
-            fail_fast: settings.fail_fast,
             packing: plan.planner.packing.clone(),
-            keeps_bodies: plan.planner.replies != Replies::None,
-            guard,
+            checks: Arc::new(checks),
+            settings,
         }
     }
 
@@ -58,30 +67,102 @@ impl Sending {
         rows: Receiver<Request>,
         recorder: &mut Recorder,
     ) {
-        if let Some(packing) = self.packing.take() {
-            return self.run_in_bulk(client, packing, rows, recorder).await;
+        let settings = &self.settings;
+        // The client would take a row that repeats an id, and so is not sent, for a failure.
+        let needs_referee = settings.item_error.is_some()
+            || settings.token_command.is_some()
+            || settings.id.is_some() && settings.fail_fast;
+        match self.packing.take() {
+            Some(packing) => self.run_in_bulk(client, packing, rows, recorder).await,
+            None if needs_referee => self.run_with_referee(client, rows, recorder).await,
+            None => self.run_once_each(client, rows, recorder).await,
         }
-        let mut batch = client.batch_stream(rows).concurrency(self.concurrency);
-        if let Some(guard) = &self.guard {
-            batch = batch.observe(guard.clone());
+    }
+
+    fn batch(
+        &self,
+        client: &Client,
+        rows: impl Stream<Item = Request> + Send + 'static,
+    ) -> Batch<'static> {
+        let checks = self.checks.clone();
+        let mut batch = match checks.token.clone() {
+            Some(token) => with_token(client, token).batch_stream(rows),
+            None => client.batch_stream(rows),
+        };
+        if let Some(ledger) = checks.ledger.clone() {
+            batch = batch.observe(ledger);
         }
-        batch = batch.before_send(move |request| {
-            let place = request.data_ref::<Row>().and_then(|row| row.place.as_ref());
-            place.into_iter().for_each(Place::leave);
-            self.guard.as_ref()?.before_send(request)
-        });
-        if self.fail_fast {
+        let batch = batch.concurrency(self.settings.slots());
+        batch.before_send(move |request| checks.before_send(request))
+    }
+
+    fn stoppable<T>(&self, outcomes: Outcomes<'static, T>) -> Outcomes<'static, T> {
+        let handle = outcomes.handle();
+        self.checks.handle.attach(move || handle.stop());
+        outcomes
+    }
+
+    /// Each row is one request, and the client's outcome is the last word on it.
+    async fn run_once_each(
+        self,
+        client: &Client,
+        rows: Receiver<Request>,
+        recorder: &mut Recorder,
+    ) {
+        let mut batch = self.batch(client, rows);
+        if let Some(guard) = self.checks.guard.clone() {
+            batch = batch.observe(guard);
+        }
+        if self.settings.fail_fast {
             batch = batch.fail_fast();
         }
-        let mut outcomes = if self.ordered {
-            batch.stream_ordered()
-        } else {
-            batch.stream()
-        };
-        let handle = outcomes.handle();
-        recorder.handle.attach(move || handle.stop());
+        let mut outcomes = self.stoppable(match self.ordered {
+            true => batch.stream_ordered(),
+            false => batch.stream(),
+        });
         while let Some(outcome) = outcomes.next().await {
             recorder.record(Record::from(&outcome)).await;
+        }
+    }
+
+    /// A row may take several requests, and fail though the client has accepted its reply.
+    async fn run_with_referee(
+        self,
+        client: &Client,
+        rows: Receiver<Request>,
+        recorder: &mut Recorder,
+    ) {
+        let referee = Arc::new(Referee {
+            settings: self.settings.clone(),
+            guard: self.checks.guard.clone(),
+            handle: self.checks.handle.clone(),
+        });
+        let mut sequence = self.ordered.then(Sequence::<(Outcome, Option<Error>)>::new);
+        let batch = match &sequence {
+            Some(sequence) => self.batch(client, sequence.pace(rows)),
+            None => self.batch(client, rows),
+        };
+        let mut outcomes = self.stoppable(batch.observe(referee.clone()).stream());
+        while let Some(outcome) = outcomes.next().await {
+            let fault = match referee.rule(&outcome) {
+                Ruling::Over(fault) => fault,
+                Ruling::Again(request) => {
+                    outcomes.push(request);
+                    continue;
+                }
+            };
+            let Some(sequence) = &mut sequence else {
+                let record = Record::from(&outcome).with_fault(fault.as_ref());
+                recorder.record(record).await;
+                continue;
+            };
+            let position = *outcome.request.data_ref().expect("the rows were paced");
+            let bytes = outcome.response().map_or(0, |reply| reply.body().len());
+            sequence.add(position, (outcome, fault), bytes, true);
+            while let Some((outcome, fault)) = sequence.take() {
+                let record = Record::from(&outcome).with_fault(fault.as_ref());
+                recorder.record(record).await;
+            }
         }
     }
 
@@ -92,18 +173,17 @@ impl Sending {
         rows: Receiver<Request>,
         recorder: &mut Recorder,
     ) {
-        let (can_stall, keeps_bodies) = (self.can_stall, self.keeps_bodies);
-        let bulk = packing.bulk(client, rows, can_stall);
-        let mut bulk = bulk.concurrency(self.concurrency);
-        if self.fail_fast {
+        let bulk = packing.bulk(client, rows, self.can_stall);
+        let mut bulk = bulk.concurrency(self.settings.slots());
+        if self.settings.fail_fast {
             bulk = bulk.fail_fast();
         }
-        if let Some(guard) = self.guard {
+        if let Some(guard) = self.checks.guard.clone() {
             let (hook, clearer) = (guard.clone(), guard.clone());
             bulk = bulk.observe(guard.clone());
             bulk = bulk.before_send(move |request| hook.before_send(request));
             bulk = bulk.inspect_repeatable(move |row| clearer.clear(Row::of(row)));
-            bulk = bulk.inspect(move |outcome| guard.keep(bulk::record(outcome, keeps_bodies)));
+            bulk = bulk.inspect(move |outcome| guard.keep(bulk::record(outcome)));
         }
         let mut outcomes = if self.ordered {
             bulk.stream_ordered()
@@ -111,9 +191,42 @@ impl Sending {
             bulk.stream()
         };
         let handle = outcomes.handle();
-        recorder.handle.attach(move || handle.stop());
+        self.checks.handle.attach(move || handle.stop());
         while let Some(outcome) = outcomes.next().await {
-            recorder.record(bulk::record(&outcome, keeps_bodies)).await;
+            recorder.record(bulk::record(&outcome)).await;
+        }
+    }
+}
+
+impl Checks {
+    /// What the attempt has to wait for: a fresh token, room in the budget, and then the journal.
+    fn before_send(self: &Arc<Self>, request: &Request) -> Option<Wait> {
+        let place = request.data_ref::<Row>().and_then(|row| row.place.as_ref());
+        place.into_iter().for_each(Place::leave);
+        if self.token.is_none() && self.ledger.is_none() {
+            return self.guard.as_ref()?.before_send(request);
+        }
+        Some(self.clone().pass(request.clone()).boxed())
+    }
+
+    async fn pass(self: Arc<Self>, request: Request) -> Result<(), Error> {
+        if let Some(token) = &self.token
+            && let Err(cause) = token.ready().await
+        {
+            self.handle.fail(ErrorKind::Token.because(cause));
+            let kind = reqflow_core::ErrorKind::Cancelled;
+            return Err(Error::new(kind, "there is no token"));
+        }
+        if let Some(ledger) = &self.ledger {
+            ledger.admit(&request).await?;
+        }
+        match self
+            .guard
+            .as_ref()
+            .and_then(|guard| guard.before_send(&request))
+        {
+            Some(journalled) => journalled.await,
+            None => Ok(()),
         }
     }
 }
@@ -128,41 +241,4 @@ fn has_fixed_host(url: &str) -> bool {
         .map_or(&*url, |(_, rest)| rest)
         .split(['/', '?']);
     parts.next().is_some_and(|host| !host.contains("{{"))
-}
-
-/// Counts finished rows, and queues their records for writing.
-pub(super) struct Recorder {
-    pub layout: Arc<Layout>,
-    pub queue: Arc<Queue>,
-    pub handle: Handle,
-    pub report: Report,
-    pub text: Vec<u8>,
-}
-
-impl Recorder {
-    /// Waits only if the output has fallen behind.
-    pub(super) async fn record(&mut self, record: Record<'_>) {
-        if let Some(error) = record.error.filter(|error| is_disk_full(error)) {
-            let message = anyhow!("{}", self.layout.secrets.hide(&format!("{error:#}")));
-            self.handle
-                .stop_because(Cause::Error(ErrorKind::Save.because(message)));
-        }
-        if self.report.can_resume && record.is_postponed() {
-            return self.report.postpone(record, &self.layout.secrets);
-        }
-        if record.is_left_for_later() {
-            return;
-        }
-        if let Err(error) = self.layout.write(record, &mut self.text) {
-            return self
-                .handle
-                .stop_because(Cause::Error(ErrorKind::Output.because(error)));
-        }
-        self.report.count(record, &self.layout.secrets);
-        self.handle.publish(&self.report);
-        let stored = self.report.can_resume.then(|| record.stored(&self.text));
-        if let Some(room) = self.queue.record(stored, &self.text) {
-            let _ = room.await;
-        }
-    }
 }

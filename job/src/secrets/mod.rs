@@ -5,8 +5,11 @@
 
 mod credentials;
 mod spelling;
+mod token;
 
 use std::borrow::Cow;
+use std::ops::Range;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use reqflow_core::http::HeaderValue;
@@ -14,9 +17,13 @@ use reqflow_core::{Attempt, Request, redact};
 
 use crate::row::Row;
 use spelling::Needle;
+pub(crate) use token::Token;
 
 /// Anything shorter may well be part of an ordinary word or number.
 const SHORTEST: usize = 8;
+
+/// The name of the placeholder for a [`Token`].
+pub(crate) const TOKEN: &str = "token";
 
 /// A job's credentials, and the environment variables that its templates use.
 #[derive(Clone, Default)]
@@ -25,12 +32,13 @@ pub struct Secrets {
     values: Vec<Secret>,
     /// The headers whose credentials are among `values`.
     headers: Vec<HeaderValue>,
+    token: Option<Arc<Token>>,
 }
 
 #[derive(Clone)]
 struct Secret {
     needle: Needle,
-    /// The variable that it came from.
+    /// What its placeholder has between the braces.
     name: Option<String>,
     reach: Reach,
 }
@@ -46,6 +54,23 @@ enum Reach {
 }
 
 impl Secrets {
+    /// With a `{{token}}`, if there is a command that prints one.
+    pub(crate) fn new(token_command: Option<&str>) -> Self {
+        Self {
+            token: token_command.map(|command| Arc::new(Token::new(command))),
+            ..Self::default()
+        }
+    }
+
+    pub(crate) fn token(&self) -> Option<&Arc<Token>> {
+        self.token.as_ref()
+    }
+
+    /// Remembers what a request has in the token's place.
+    pub(crate) fn add_marker(&mut self, marker: &str) {
+        self.add(marker.trim_matches('"'), Some(TOKEN), Reach::Everywhere);
+    }
+
     /// Reads a variable, and remembers its value. `is_in_url` says where it is used.
     pub(crate) fn read(&mut self, name: &str, is_in_url: bool) -> Result<String> {
         let value = std::env::var_os(name).and_then(|value| value.into_string().ok());
@@ -56,6 +81,7 @@ impl Secrets {
             (false, true) => Reach::OwnWords,
             (false, false) => Reach::Nowhere,
         };
+        let name = &*format!("env.{name}");
         self.add(&value, Some(name), reach);
         if is_in_url {
             // A host's name is sent in lower case.
@@ -130,12 +156,9 @@ impl Secrets {
     /// A message or a name of the job's own, with a placeholder or `***` for each secret in it.
     /// Such text may quote only the start of a secret, so that is hidden too.
     pub fn hide<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        let hidden = self.replace(text.as_bytes(), Reach::OwnWords, |secret| {
-            let is_url = secret.needle.as_str().contains("://");
-            secret.needle.find(
-                text.as_bytes(),
-                secret.reach == Reach::Everywhere && !is_url,
-            )
+        let hidden = self.replace(text.as_bytes(), Reach::OwnWords, |needle, reach| {
+            let is_url = needle.as_str().contains("://");
+            needle.find(text.as_bytes(), reach == Reach::Everywhere && !is_url)
         });
         hidden.map_or(text.into(), into_text)
     }
@@ -149,8 +172,8 @@ impl Secrets {
 
     /// The same for any bytes, if they hold a credential.
     pub(crate) fn without_credentials(&self, bytes: &[u8]) -> Option<Vec<u8>> {
-        self.replace(bytes, Reach::Everywhere, |secret| {
-            secret.needle.find(bytes, false)
+        self.replace(bytes, Reach::Everywhere, |needle, _| {
+            needle.find(bytes, false)
         })
     }
 
@@ -175,11 +198,20 @@ impl Secrets {
         &self,
         text: &[u8],
         reach: Reach,
-        find: impl Fn(&Secret) -> Vec<std::ops::Range<usize>>,
+        find: impl Fn(&Needle, Reach) -> Vec<Range<usize>>,
     ) -> Option<Vec<u8>> {
         let mut found = Vec::new();
         for secret in self.values.iter().filter(|secret| secret.reach >= reach) {
-            found.extend(find(secret).into_iter().map(|span| (span, &secret.name)));
+            let spans = find(&secret.needle, secret.reach).into_iter();
+            found.extend(spans.map(|span| (span, secret.name.as_deref())));
+        }
+        if let Some(token) = &self.token {
+            token.each_issued(|needle| {
+                if needle.as_str().len() >= SHORTEST {
+                    let spans = find(needle, Reach::Everywhere).into_iter();
+                    found.extend(spans.map(|span| (span, Some(TOKEN))));
+                }
+            });
         }
         if found.is_empty() {
             return None;
@@ -190,7 +222,7 @@ impl Secrets {
         for (span, name) in found {
             if span.end > covered {
                 hidden.extend_from_slice(&text[covered..span.start.max(covered)]);
-                let stand_in = name.as_ref().map(|name| format!("{{{{env.{name}}}}}"));
+                let stand_in = name.map(|name| format!("{{{{{name}}}}}"));
                 hidden.extend_from_slice(stand_in.as_deref().unwrap_or("***").as_bytes());
                 covered = span.end;
             }

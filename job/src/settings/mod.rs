@@ -1,5 +1,6 @@
 //! What a job is told to do.
 
+mod check;
 mod files;
 pub mod parse;
 mod values;
@@ -7,14 +8,14 @@ mod values;
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
 use regex::Regex;
 use reqflow_core::{Method, Rate, Scope};
 
+use crate::cost::Cost;
 use crate::json::Pointer;
 use crate::shard::{Shard, ShardBy};
 pub use files::Content;
-pub use values::{Assignment, Data, InputFormat, Match, OutputFormat};
+pub use values::{Assignment, Data, Extraction, InputFormat, Match, OutputFormat};
 
 /// What a job is told to do. [`Job::new`](crate::Job::new) checks it.
 ///
@@ -38,6 +39,10 @@ pub struct Settings {
     pub no_header: bool,
     /// Values for the fields that a row lacks.
     pub set: Vec<Assignment>,
+    /// A template of a row's identity, in place of its line. Rows with one id are sent once.
+    pub id: Option<String>,
+    /// Does only this many of the rows that are left.
+    pub take: Option<NonZero<usize>>,
 
     /// The default is GET, or POST with a body.
     pub method: Option<Method>,
@@ -51,6 +56,9 @@ pub struct Settings {
     pub data: Vec<Data>,
     /// A template of a JSON body; `@FILE` reads one.
     pub json: Option<String>,
+    /// A shell command that prints the secret `{{token}}`. It runs again when a 401 shows that to
+    /// be stale.
+    pub token_command: Option<String>,
     /// A label for records and logs.
     pub tag: Option<String>,
     /// Whether sending a request twice is harmless, whatever its method.
@@ -62,6 +70,10 @@ pub struct Settings {
     pub limit_key: Option<String>,
     /// A template of a request's [cost](reqflow_core::Request::cost).
     pub cost: Option<String>,
+    /// Where a reply states the true cost.
+    pub cost_from: Option<Pointer>,
+    /// The most that the job may cost, over all its runs and shards.
+    pub budget: Option<f64>,
     /// Those of the client's rates that must hold across a restart too.
     pub rates: Vec<(Scope, Rate)>,
     /// Sends the rows in random order.
@@ -77,6 +89,8 @@ pub struct Settings {
     pub ordered: bool,
     /// Whether records hold their replies' bodies. The default goes by the format.
     pub body: Option<bool>,
+    /// The values of a reply that records hold by name.
+    pub extract: Vec<Extraction>,
     /// Whether records hold their replies' headers.
     pub include: bool,
     /// The body of failed records.
@@ -108,7 +122,7 @@ pub struct Settings {
     pub matches: Vec<Match>,
     /// The answers come in the order of the rows.
     pub by_position: bool,
-    /// Where an answer says that its row failed.
+    /// Where a reply, or a row's answer in it, says that the row failed.
     pub item_error: Option<Pointer>,
     /// The errors after which a row is safe to send again. A group named `wait` gives seconds.
     pub item_retry: Vec<Regex>,
@@ -120,68 +134,28 @@ impl Settings {
     /// The default of [`concurrency`](Self::concurrency).
     pub const CONCURRENCY: usize = 256;
 
-    /// Refuses settings that contradict each other.
-    pub(crate) fn check(&self) -> Result<()> {
-        let is_no_table = matches!(
-            self.input_format,
-            Some(InputFormat::Urls | InputFormat::Jsonl)
-        );
-        let conflicts = [
-            (
-                self.url.is_some() && self.url_column.is_some(),
-                "`url` and `url_column`",
-            ),
-            (
-                self.url.is_some() && self.base_url.is_some(),
-                "`url` and `base_url`",
-            ),
-            (
-                self.no_header && is_no_table,
-                "`no_header` and this `input_format`",
-            ),
-            (
-                self.json.is_some() && !self.data.is_empty(),
-                "`json` and `data`",
-            ),
-            (self.overwrite && self.resumes(), "`overwrite` and `resume`"),
-            (
-                self.bulk.is_some() && self.save_folder().is_some(),
-                "`bulk` and `save`",
-            ),
-            (
-                self.by_position && !self.matches.is_empty(),
-                "`by_position` and `matches`",
-            ),
-        ];
-        for (is_given, pair) in conflicts {
-            ensure!(!is_given, "{pair} cannot be used together");
-        }
-        let has_matching = self.by_position || !self.matches.is_empty();
-        ensure!(
-            self.bulk.is_some() || !has_matching && self.item_error.is_none(),
-            "`matches`, `by_position` and `item_error` need `bulk`"
-        );
-        ensure!(
-            self.bulk.is_none() || has_matching,
-            "`bulk` needs a way to find each row's answer: `matches` FIELD=POINTER, or `by_position`"
-        );
-        ensure!(
-            self.item_retry.is_empty() || self.item_error.is_some(),
-            "`item_retry` needs `item_error`, to say where an answer has its error"
-        );
-        ensure!(
-            self.item_retries.unwrap_or(0) == 0 || !self.item_retry.is_empty(),
-            "`item_retries` needs `item_retry`, to say which errors are worth a retry"
-        );
-        Ok(())
-    }
-
     /// How many of the settings read standard input, as `@-`.
     pub(crate) fn readers_of_stdin(&self) -> usize {
         let texts = self.header.iter().chain(&self.json);
         let files = texts.filter_map(|text| text.strip_prefix('@'));
         let files = files.chain(self.data.iter().filter_map(Data::file));
         files.filter(|&file| file == "-").count()
+    }
+
+    /// Whether the job adds up what it costs.
+    pub(crate) fn is_billed(&self) -> bool {
+        self.cost_from.is_some() || self.budget.is_some()
+    }
+
+    /// This shard's part of the budget.
+    pub(crate) fn own_budget(&self) -> Option<Cost> {
+        Some(Cost(self.shard.share(Cost::new(self.budget?)?.0)))
+    }
+
+    /// The places in a reply that the job reads.
+    pub(crate) fn pointers(&self) -> impl Iterator<Item = &Pointer> {
+        let extracted = self.extract.iter().map(|field| &field.pointer);
+        extracted.chain(&self.cost_from).chain(&self.item_error)
     }
 
     pub(crate) fn slots(&self) -> usize {

@@ -89,11 +89,31 @@ impl FromStr for Match {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let pair = text.split_once('=').filter(|(field, _)| !field.is_empty());
-        let (field, pointer) = pair.ok_or("write a field and a JSON pointer, as in id=/id")?;
-        Ok(Self {
-            field: field.trim().into(),
-            pointer: pointer.trim().parse()?,
-        })
+        let (field, pointer) = named_pointer(text, "a field and a JSON pointer, as in id=/id")?;
+        Ok(Self { field, pointer })
     }
+}
+
+/// A value of the reply that gets a name in the record: `NAME=POINTER`.
+#[derive(Clone, Debug)]
+pub struct Extraction {
+    pub(crate) name: String,
+    pub(crate) pointer: Pointer,
+}
+
+impl FromStr for Extraction {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (name, pointer) = named_pointer(text, "a name and a pointer, as in answer=/text")?;
+        Ok(Self { name, pointer })
+    }
+}
+
+/// Reads `NAME=POINTER`. The error says to write what is `expected`.
+fn named_pointer(text: &str, expected: &str) -> Result<(String, Pointer), String> {
+    let is_name = |name: &str| !name.trim().is_empty() && !name.contains(char::is_control);
+    let pair = text.split_once('=').filter(|(name, _)| is_name(name));
+    let (name, pointer) = pair.ok_or_else(|| format!("write {expected}"))?;
+    Ok((name.trim().into(), pointer.trim().parse()?))
 }

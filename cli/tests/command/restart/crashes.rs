@@ -1,6 +1,5 @@
 //! Kills, power cuts and full disks.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
@@ -11,26 +10,13 @@ use super::{POSTS, assert_accounted_for, gated};
 use crate::harness::{Folder, answer, column, numbered, parse, server};
 
 fn kill_fifty_times(options: &str) -> (Server, Folder) {
-    let count = Arc::new(AtomicUsize::new(0));
-    let server = Server::start({
-        let count = count.clone();
-        move |request| {
-            answer(request).delay(Duration::from_millis(
-                count.fetch_add(1, Relaxed) as u64 % 7,
-            ))
-        }
+    let count = AtomicUsize::new(0);
+    let server = Server::start(move |request| {
+        let delay = count.fetch_add(1, Relaxed) as u64 % 7;
+        answer(request).delay(Duration::from_millis(delay))
     });
     let folder = Folder::with("urls.txt", numbered(&server, 3000));
-    let mut random = fastrand::Rng::with_seed(7);
-    for _ in 0..50 {
-        // Some kills land while it starts up and repairs the files, and the others while it sends.
-        let target = count.load(Relaxed) + random.usize(..40).saturating_sub(10);
-        let mut run = folder.start(format!("{POSTS} -c 8 {options}"));
-        wait_until("requests", || {
-            count.load(Relaxed) >= target || run.child().try_wait().unwrap().is_some()
-        });
-        std::thread::sleep(Duration::from_micros(random.u64(..15_000)));
-    }
+    folder.kill_repeatedly(&format!("{POSTS} -c 8 {options}"), &server, 50);
     folder.run(format!("{POSTS} {options}")).exits(1);
     (server, folder)
 }

@@ -6,28 +6,28 @@ use std::sync::Arc;
 
 use parking_lot::{Condvar, Mutex};
 
-const BUDGET: usize = 128 << 20;
+const CAPACITY: usize = 128 << 20;
 
 /// Data this small is bounded well enough by the number of requests read ahead.
 const NEGLIGIBLE: usize = 512;
 
 #[derive(Default)]
-pub(crate) struct Budget {
-    spent: Mutex<usize>,
+pub(crate) struct Lender {
+    lent: Mutex<usize>,
     returned: Condvar,
 }
 
-/// Bytes that go back to the budget when this is dropped.
-pub(crate) struct Loan(Arc<Budget>, usize);
+/// Bytes that go back to their lender when this is dropped.
+pub(crate) struct Loan(Arc<Lender>, usize);
 
-impl Budget {
-    /// Waits until the budget is not used up.
+impl Lender {
+    /// Waits while too much is on loan.
     pub(crate) fn borrow(self: &Arc<Self>, bytes: usize) -> Option<Loan> {
         (bytes > NEGLIGIBLE).then(|| {
-            let mut spent = self.spent.lock();
+            let mut lent = self.lent.lock();
             self.returned
-                .wait_while(&mut spent, |spent| *spent >= BUDGET);
-            *spent += bytes;
+                .wait_while(&mut lent, |lent| *lent >= CAPACITY);
+            *lent += bytes;
             Loan(self.clone(), bytes)
         })
     }
@@ -35,7 +35,7 @@ impl Budget {
 
 impl Drop for Loan {
     fn drop(&mut self) {
-        *self.0.spent.lock() -= self.1;
+        *self.0.lent.lock() -= self.1;
         self.0.returned.notify_one();
     }
 }

@@ -1,0 +1,179 @@
+//! Adding up what a job costs, and keeping that within its budget.
+//!
+//! An attempt's estimate is added before it goes, and is replaced by its true cost when it ends. The
+//! journal has the total before each send, so an attempt that a crash cuts off stays counted.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+
+use futures_channel::oneshot;
+use parking_lot::{Mutex, MutexGuard};
+use reqflow_core::{Attempt, Error, ErrorKind, Observer, Outcome, Request};
+
+use super::handle::{Cause, Handle};
+use crate::cost::{Bill, Cost};
+use crate::output::Queue;
+use crate::report::Spending;
+use crate::restart::{Account, Entry};
+use crate::row::Row;
+
+pub(super) struct Ledger {
+    budget: Option<Cost>,
+    earlier: Cost,
+    journal: Option<Arc<Queue>>,
+    handle: Handle,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    account: Account,
+    /// The estimates of the attempts in flight, by their rows' numbers.
+    held: HashMap<u32, Cost>,
+    /// The attempts that do not fit until those in flight have ended, oldest first.
+    waiting: VecDeque<Waiter>,
+    /// How many true costs this run has seen.
+    samples: usize,
+}
+
+struct Waiter {
+    row: u32,
+    estimate: Option<Cost>,
+    admit: oneshot::Sender<()>,
+}
+
+impl Ledger {
+    pub(super) fn new(
+        budget: Option<Cost>,
+        account: Account,
+        journal: Option<Arc<Queue>>,
+        handle: Handle,
+    ) -> Self {
+        Self {
+            budget,
+            earlier: account.total,
+            journal,
+            handle,
+            state: Mutex::new(State {
+                account,
+                ..State::default()
+            }),
+        }
+    }
+
+    pub(super) fn spending(&self) -> Spending {
+        let total = self.state.lock().account.total;
+        Spending {
+            run: (total - self.earlier).amount(),
+            total: total.amount(),
+            budget: self.budget.map(Cost::amount),
+        }
+    }
+
+    /// Whether the budget has nothing to go by: `request` has no estimate, and no cost is known.
+    pub(super) fn is_blind(&self, request: &Request) -> bool {
+        self.budget.is_some()
+            && Bill::of(request).is_some_and(|bill| bill.estimate.is_none())
+            && self.state.lock().account.highest.is_none()
+    }
+
+    /// Waits until an attempt of `request` fits the budget, and fails if it never will.
+    pub(super) async fn admit(&self, request: &Request) -> Result<(), Error> {
+        let Some((row, bill)) = billed(request) else {
+            return Ok(());
+        };
+        bill.begin_attempt();
+        let (admit, admitted) = oneshot::channel();
+        {
+            let mut state = self.state.lock();
+            // The next hop of a redirect is part of the same attempt.
+            if state.held.contains_key(&row) {
+                return Ok(());
+            }
+            let estimate = bill.estimate;
+            state.waiting.push_back(Waiter {
+                row,
+                estimate,
+                admit,
+            });
+            self.serve(state);
+        }
+        let spent = |_| Error::new(ErrorKind::Cancelled, "the budget is spent");
+        admitted.await.map_err(spent)
+    }
+
+    /// Ends the row's attempt, with the cost that `cost` makes of its estimate.
+    fn settle(&self, row: u32, bill: &Bill, cost: impl FnOnce(Cost) -> Cost) {
+        let mut state = self.state.lock();
+        let Some(estimate) = state.held.remove(&row) else {
+            return state.waiting.retain(|waiter| waiter.row != row);
+        };
+        let (stated, account) = (bill.latest(), &mut state.account);
+        account.total = account.total - estimate + stated.unwrap_or_else(|| cost(estimate));
+        account.highest = account.highest.max(stated);
+        state.samples += usize::from(stated.is_some());
+        self.serve(state);
+    }
+
+    /// Lets the waiting attempts go while they fit, and stops the run once none ever will.
+    fn serve(&self, mut state: MutexGuard<'_, State>) {
+        let mut admitted = Vec::new();
+        while let Some(estimate) = state.next_to_fit(self.budget)
+            && let Some(waiter) = state.waiting.pop_front()
+        {
+            state.account.total = state.account.total + estimate;
+            state.held.insert(waiter.row, estimate);
+            admitted.push(waiter.admit);
+        }
+        if let Some(journal) = &self.journal {
+            journal.note(Entry::Account(state.account));
+        }
+        let is_spent = state.held.is_empty() && !std::mem::take(&mut state.waiting).is_empty();
+        drop(state);
+        for admit in admitted {
+            let _ = admit.send(());
+        }
+        if is_spent {
+            self.handle.stop_because(Cause::BudgetSpent);
+        }
+    }
+}
+
+impl State {
+    /// The estimate of the first attempt that waits, if it may go.
+    fn next_to_fit(&self, budget: Option<Cost>) -> Option<Cost> {
+        let (Account { total, highest }, stated) = (self.account, self.waiting.front()?.estimate);
+        let estimate = stated.or(highest).unwrap_or_default();
+        // The highest cost so far is a guess, so no more attempts rest on it than it rests on.
+        let is_sound =
+            |budget| stated.is_some() || total < budget && self.held.len() <= self.samples;
+        let fits = |budget| total + estimate <= budget && is_sound(budget);
+        budget.is_none_or(fits).then_some(estimate)
+    }
+}
+
+impl Observer for Ledger {
+    fn attempt(&self, attempt: &Attempt<'_>) {
+        let is_redirect = attempt.status.is_some_and(|status| status.is_redirection());
+        if let Some((row, bill)) = billed(attempt.request)
+            && !(is_redirect && attempt.error.is_none())
+        {
+            self.settle(row, bill, |estimate| match attempt.may_have_run {
+                true => estimate,
+                false => Cost::default(),
+            });
+        }
+    }
+
+    /// A redirect that led no further has left its attempt open.
+    fn outcome(&self, outcome: &Outcome) {
+        if let Some((row, bill)) = billed(&outcome.request) {
+            self.settle(row, bill, |estimate| estimate);
+        }
+    }
+}
+
+/// A probe that the client adds to the batch has neither a row nor a bill.
+fn billed(request: &Request) -> Option<(u32, &Bill)> {
+    Some((request.data_ref::<Row>()?.id.number, Bill::of(request)?))
+}

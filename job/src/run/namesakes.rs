@@ -1,0 +1,90 @@
+//! Giving each row that repeats an id the record of the row that was sent.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom, Write};
+
+use crate::output::Queue;
+use crate::restart::{Fate, Span, Stored};
+use crate::row::RowId;
+
+/// Where each record can be read back, and the rows that wait for one.
+pub(super) struct Namesakes {
+    /// The output, or else a temporary copy of it.
+    file: File,
+    is_copy: bool,
+    /// By the row's number.
+    spans: HashMap<u32, Span>,
+    length: u64,
+    /// How much of the output is known to have been written.
+    written: u64,
+    /// By the number of the row whose record they wait for.
+    waiting: HashMap<u32, Vec<Namesake>>,
+}
+
+/// A row that is not sent.
+pub(super) struct Namesake {
+    pub id: RowId,
+    /// A record with what is its own, such as its line and data.
+    pub own: Box<[u8]>,
+}
+
+impl Namesakes {
+    /// For an output that can be read back, and has these records.
+    pub(super) fn in_output(file: File, spans: HashMap<u32, Span>) -> io::Result<Self> {
+        let length = file.metadata()?.len();
+        Ok(Self {
+            file,
+            is_copy: false,
+            spans,
+            length,
+            written: length,
+            waiting: HashMap::new(),
+        })
+    }
+
+    pub(super) fn in_temporary_file() -> io::Result<Self> {
+        Ok(Self {
+            is_copy: true,
+            ..Self::in_output(tempfile::tempfile()?, HashMap::new())?
+        })
+    }
+
+    /// Notes the output's next record, and returns the rows that were waiting for it.
+    pub(super) fn add(&mut self, stored: Stored, text: &[u8]) -> io::Result<Vec<Namesake>> {
+        let offset = self.length;
+        if self.is_copy {
+            self.file.seek(SeekFrom::Start(offset))?;
+            self.file.write_all(text)?;
+        }
+        self.length += text.len() as u64;
+        self.spans.insert(stored.id.number, Span { stored, offset });
+        Ok(self.waiting.remove(&stored.id.number).unwrap_or_default())
+    }
+
+    pub(super) fn wait_for(&mut self, original: u32, namesake: Namesake) {
+        self.waiting.entry(original).or_default().push(namesake);
+    }
+
+    /// The record of that row and its fate, if it has one yet.
+    pub(super) async fn read(
+        &mut self,
+        number: u32,
+        queue: &Queue,
+    ) -> io::Result<Option<(Vec<u8>, Fate)>> {
+        let Some(&Span { stored, offset }) = self.spans.get(&number) else {
+            return Ok(None);
+        };
+        if !self.is_copy && offset >= self.written {
+            // The writer has the error, and stops the run.
+            if !queue.flush(false).await {
+                return Ok(None);
+            }
+            self.written = self.length;
+        }
+        let mut text = vec![0; stored.length as usize];
+        self.file.seek(SeekFrom::Start(offset))?;
+        self.file.read_exact(&mut text)?;
+        Ok(Some((text, stored.fate)))
+    }
+}

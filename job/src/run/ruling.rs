@@ -1,0 +1,98 @@
+//! What the client cannot tell of a reply: an error inside it, or a token that has gone stale.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use reqflow_core::{Attempt, Error, ErrorKind, Observer, Outcome, Priority, Request};
+
+use super::guard::Guard;
+use super::handle::{Cause, Handle};
+use crate::item::ItemError;
+use crate::json::Document;
+use crate::output::{Effort, Record};
+use crate::request::TokenUse;
+use crate::row::Row;
+use crate::settings::Settings;
+
+/// The wait before an item's first retry doubles from this to that, as a request's does.
+const BACKOFF: (Duration, Duration) = (Duration::from_millis(250), Duration::from_secs(30));
+
+/// Rules on outcomes. As an observer it tells the journal before their slots are used again.
+pub(super) struct Referee {
+    pub settings: Arc<Settings>,
+    pub guard: Option<Arc<Guard>>,
+    pub handle: Handle,
+}
+
+pub(super) enum Ruling {
+    /// The request is over. With an error, it has failed though the client accepted its reply.
+    Over(Option<Error>),
+    Again(Request),
+}
+
+/// How often a request has gone again after an error in its reply.
+struct ItemRetries(u32);
+
+impl Referee {
+    pub(super) fn rule(&self, outcome: &Outcome) -> Ruling {
+        let record = Record::from(outcome);
+        let again = || {
+            let (attempts, time) = (record.attempts, record.time);
+            outcome.request.clone().data(Effort { attempts, time })
+        };
+        let reply = match &outcome.result {
+            Ok(reply) => reply,
+            Err(error) if error.status().is_none() || !record.is_safe_to_repeat() => {
+                return Ruling::Over(None);
+            }
+            // At the back of the queue, it could find the new token stale too.
+            Err(error)
+                if error.kind() == ErrorKind::Status && TokenUse::was_stale(record.request) =>
+            {
+                return Ruling::Again(again().delay(Duration::ZERO).priority(Priority::High));
+            }
+            Err(_) => return Ruling::Over(None),
+        };
+        let error = self.settings.item_error.as_ref().and_then(|pointer| {
+            let document = Document::of(reply);
+            ItemError::read(&document.find(pointer)?, &self.settings.item_retry)
+        });
+        let Some(error) = error else {
+            return Ruling::Over(None);
+        };
+        if let Some(guard) = self.guard.as_ref().filter(|_| error.is_transient) {
+            guard.clear(record.row());
+        }
+        let retries = record.request.data_ref().map_or(0, |ItemRetries(n)| *n);
+        if !error.is_transient || retries >= self.settings.item_retries.unwrap_or(0) {
+            return Ruling::Over(Some(Error::new(ErrorKind::Item, error.message)));
+        }
+        let wait = error.wait.unwrap_or_else(|| backoff(retries));
+        Ruling::Again(again().delay(wait).data(ItemRetries(retries + 1)))
+    }
+}
+
+fn backoff(retries: u32) -> Duration {
+    let full = BACKOFF.0.saturating_mul(2_u32.saturating_pow(retries));
+    full.min(BACKOFF.1).mul_f64(1.0 - fastrand::f64() / 2.0)
+}
+
+impl Observer for Referee {
+    fn attempt(&self, attempt: &Attempt<'_>) {
+        self.guard.iter().for_each(|guard| guard.attempt(attempt));
+    }
+
+    fn outcome(&self, outcome: &Outcome) {
+        if Row::of(&outcome.request).original.is_some() {
+            return;
+        }
+        let Ruling::Over(fault) = self.rule(outcome) else {
+            return;
+        };
+        let record = Record::from(outcome).with_fault(fault.as_ref());
+        self.guard.iter().for_each(|guard| guard.keep(record));
+        if self.settings.fail_fast && !record.is_ok() {
+            self.handle.stop_because(Cause::RowFailed);
+        }
+    }
+}
