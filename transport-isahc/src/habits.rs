@@ -8,11 +8,13 @@ use std::time::{Duration, Instant};
 
 use isahc::{AsyncBody, ResponseExt};
 use parking_lot::Mutex;
+use reqflow_core::http::header::CONNECTION;
 use reqflow_core::http::uri::{Authority, Scheme};
 use reqflow_core::http::{Response, StatusCode, Uri};
-use reqflow_core::{ErrorKind, Exchange, TransportError, keep_alive_timeout};
+use reqflow_core::{ErrorKind, Exchange, keep_alive_timeout};
 
-use crate::lanes::{Lane, UPLOAD_IDLE};
+use crate::call::Sent;
+use crate::lanes::{Lane, SHARED_IDLE, UPLOAD_IDLE};
 
 /// Longer than any lane keeps an idle connection.
 const AVOIDED_FOR: Duration = Duration::from_secs(60);
@@ -39,6 +41,8 @@ struct Habits {
     no_reuse: Until,
     /// It has let a request time out, so a connection that others share may be dead.
     no_http2: Until,
+    /// Its last reply to a rated request left a connection open in the shared lane.
+    has_connection: Until,
 }
 
 #[derive(Default)]
@@ -52,7 +56,10 @@ impl Until {
 
 /// One request's way to its origin. Ending or dropping it adds to what is known.
 pub(crate) struct Visit<'a> {
+    /// The lane that it would take to an origin that gives no trouble.
+    pub(crate) usual: Lane,
     pub(crate) lane: Lane,
+    pub(crate) expects_connection: bool,
     pub(crate) avoids_http2: bool,
     /// It finds out whether the origin keeps its connections, for which it needs isahc's metrics.
     pub(crate) is_trial: bool,
@@ -67,20 +74,22 @@ impl KnownOrigins {
     pub(crate) fn visit<'a>(&'a self, uri: &Uri, usual: Lane, exchange: &'a Exchange) -> Visit<'a> {
         let origin = (uri.scheme().cloned(), uri.authority().cloned());
         let now = exchange.spawner().now();
-        let (lane, avoids_http2, is_trial) = self.update(&origin, |habits| {
+        let mut visit = self.update(&origin, |habits| {
             let lane = habits.lane(usual, now);
-            let is_trial = lane == Lane::Upload && !habits.keeps_connections;
-            (lane, habits.no_http2.holds(now), is_trial)
+            Visit {
+                usual,
+                lane,
+                expects_connection: lane == Lane::Shared && habits.has_connection.holds(now),
+                avoids_http2: habits.no_http2.holds(now),
+                is_trial: lane == Lane::Upload && !habits.keeps_connections,
+                origins: self,
+                origin: None,
+                exchange,
+                started: now,
+            }
         });
-        Visit {
-            lane,
-            avoids_http2,
-            is_trial,
-            origins: self,
-            origin: Some(origin),
-            exchange,
-            started: now,
-        }
+        visit.origin = Some(origin);
+        visit
     }
 
     fn update<T>(&self, origin: &Origin, change: impl FnOnce(&mut Habits) -> T) -> T {
@@ -111,16 +120,23 @@ impl Habits {
 }
 
 impl Visit<'_> {
-    pub(crate) fn end(mut self, result: &Result<Response<AsyncBody>, TransportError>) {
+    pub(crate) fn end(mut self, result: &Sent) {
         let Some(origin) = self.origin.take() else {
             return;
         };
         let is_misdirected =
             |reply: &Response<_>| reply.status() == StatusCode::MISDIRECTED_REQUEST;
+        let now = || self.exchange.spawner().now();
         if self.lane == Lane::Shared && !result.as_ref().is_ok_and(is_misdirected) {
+            if self.exchange.is_rated() {
+                let is_open = result.as_ref().is_ok_and(|reply| !says_close(reply));
+                let until = Until(is_open.then(|| now() + SHARED_IDLE));
+                self.origins
+                    .update(&origin, |habits| habits.has_connection = until);
+            }
             return;
         }
-        let for_a_while = Until(Some(self.exchange.spawner().now() + AVOIDED_FOR));
+        let for_a_while = Until(Some(now() + AVOIDED_FOR));
         let is_brief = |timeout| timeout < 2 * UPLOAD_IDLE;
         self.origins.update(&origin, |habits| {
             if self.is_trial {
@@ -141,6 +157,11 @@ impl Visit<'_> {
             }
         });
     }
+}
+
+fn says_close(reply: &Response<AsyncBody>) -> bool {
+    let option = reply.headers().get(CONNECTION);
+    option.is_some_and(|option| option.as_bytes().eq_ignore_ascii_case(b"close"))
 }
 
 fn was_on_a_used_connection(reply: &Response<AsyncBody>) -> bool {

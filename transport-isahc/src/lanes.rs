@@ -11,7 +11,7 @@ use reqflow_core::{Error, ErrorKind, Exchange, RequestBody, http};
 use crate::settings::Settings;
 
 /// Servers and firewalls drop idle connections, the latter without a word.
-const SHARED_IDLE: Duration = Duration::from_secs(30);
+pub(crate) const SHARED_IDLE: Duration = Duration::from_secs(30);
 
 /// The least that libcurl can be given, and under the idle limit of any common server.
 pub(crate) const UPLOAD_IDLE: Duration = Duration::from_secs(1);

@@ -4,10 +4,12 @@
 //! has no option against it. It cannot if the request's body is a reader, or if its connection was
 //! new. So every request that is not idempotent has one or the other.
 
+mod call;
 mod failure;
 mod habits;
 mod lanes;
 mod offload;
+mod rated;
 mod reply;
 mod request;
 mod settings;
@@ -16,12 +18,12 @@ mod upload;
 
 use std::fmt;
 
-use isahc::config::{Configurable, VersionNegotiation};
 use reqflow_core::{
     Body, Error, Exchange, RequestBody, Transport, TransportConfig, TransportError, async_trait,
     http,
 };
 
+use call::Call;
 use habits::KnownOrigins;
 use lanes::{Lane, Lanes};
 use settings::Settings;
@@ -69,30 +71,21 @@ impl Transport for IsahcTransport {
         let visit = self.origins.visit(request.uri(), usual, exchange);
         let (client, socket) = self.lanes.enter(visit.lane).await;
 
-        let (head, body) = request.into_parts();
-        let proxy = self.settings.proxy_for(&head.uri);
-        let builder = request::builder(head, body.length(), exchange);
-        let mut builder = builder.proxy(proxy).metrics(visit.is_trial);
-        if visit.avoids_http2 {
-            builder = builder.version_negotiation(VersionNegotiation::http11());
+        let call = Call {
+            client,
+            settings: &self.settings,
+            visit: &visit,
+            exchange,
+        };
+        // Only the reading of an upload's body shows when a request leaves.
+        let is_unseen = usual != Lane::Upload;
+        if is_unseen {
+            exchange.handed_over();
         }
-        let (body, progress) = upload::watch(body, usual == Lane::Upload, exchange);
-        let request = builder.body(body).map_err(failure::invalid)?;
-
-        let started = exchange.spawner().now();
-        let sent = progress.during(client.send_async(request)).await;
-        let sent = sent.map_err(|error| {
-            let is_overdue = request::patience(exchange)
-                .is_some_and(|patience| exchange.spawner().now() - started >= patience);
-            let failure = failure::before_reply(&error, is_overdue);
-            match usual {
-                // Only a new connection rules out that libcurl had sent it on another first.
-                Lane::Shared if visit.lane == Lane::Shared => failure.unproven(),
-                // The exchange knows whether the body was asked for.
-                Lane::Upload => failure.unproven(),
-                Lane::Shared | Lane::Fresh => failure,
-            }
-        });
+        let sent = match is_unseen && exchange.is_rated() {
+            true => Box::pin(rated::send(&call, request)).await,
+            false => call.send(request, self.settings.connect_timeout).await,
+        };
         visit.end(&sent);
         reply::open(sent?, is_head, socket).await
     }

@@ -13,7 +13,7 @@ use crate::tls::Tls;
 const PROXY_SCHEMES: [&str; 6] = ["http", "https", "socks4", "socks4a", "socks5", "socks5h"];
 
 pub(crate) struct Settings {
-    connect_timeout: Duration,
+    pub(crate) connect_timeout: Duration,
     version: VersionNegotiation,
     http_proxy: Option<Uri>,
     https_proxy: Option<Uri>,
@@ -45,7 +45,6 @@ impl Settings {
 
     pub(crate) fn client(&self) -> HttpClientBuilder {
         HttpClient::builder()
-            .connect_timeout(self.connect_timeout)
             .version_negotiation(self.version.clone())
             .tcp_keepalive(TCP_KEEPALIVE)
             .automatic_decompression(false)

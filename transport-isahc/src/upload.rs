@@ -14,15 +14,8 @@ use reqflow_core::{Exchange, RequestBody};
 
 use crate::offload;
 
-/// Prepares `body` for isahc. Unless it `is_asked_for_first`, the request counts as written at once.
-pub(crate) fn watch(
-    body: RequestBody,
-    is_asked_for_first: bool,
-    exchange: &Exchange,
-) -> (AsyncBody, Progress<'_>) {
-    if !is_asked_for_first {
-        exchange.writing();
-    }
+/// Prepares `body` for isahc.
+pub(crate) fn watch(body: RequestBody, exchange: &Exchange) -> (AsyncBody, Progress<'_>) {
     if body.length() == Some(0) {
         let start = None;
         return (AsyncBody::empty(), Progress { start, exchange });

@@ -23,6 +23,7 @@ pub struct Exchange {
     idempotent: bool,
     left_origin: bool,
     pub(crate) timeout: Option<Duration>,
+    pub(crate) is_rated: bool,
     data: Data,
     progress: AtomicU8,
     connected_at: OnceLock<Instant>,
@@ -32,7 +33,8 @@ pub struct Exchange {
 // Progress only moves forward: a wrapper's second send cannot unsay that the first one wrote.
 const UNREPORTED: u8 = 0;
 const CONNECTING: u8 = 1;
-const WRITING: u8 = 2;
+const HANDED_OVER: u8 = 2;
+const WRITING: u8 = 3;
 
 impl Exchange {
     /// An exchange that no client watches: for testing a transport, or for a request that a
@@ -43,6 +45,7 @@ impl Exchange {
             idempotent,
             left_origin: false,
             timeout: None,
+            is_rated: false,
             data: Data::default(),
             progress: AtomicU8::new(UNREPORTED),
             connected_at: OnceLock::new(),
@@ -66,6 +69,11 @@ impl Exchange {
         self.timeout
     }
 
+    /// Whether a rate counts this request, and so waits to hear of its [`writing`](Self::writing).
+    pub fn is_rated(&self) -> bool {
+        self.is_rated
+    }
+
     /// The caller's [`data`](crate::Request::data) of type `T`.
     pub fn data<T: Any>(&self) -> Option<&T> {
         self.data.get()
@@ -76,7 +84,7 @@ impl Exchange {
         &self.spawner
     }
 
-    /// Reports that nothing is written yet, and promises to report `writing` before anything is.
+    /// Reports that nothing is written yet, and promises another report before anything is.
     pub fn connecting(&self) {
         self.progress.fetch_max(CONNECTING, Relaxed);
     }
@@ -86,14 +94,27 @@ impl Exchange {
         self.connected_at.get_or_init(|| self.spawner.now());
     }
 
-    /// Reports that the request may reach the server from now on.
+    /// Reports that the request may reach the server at a moment that the transport will not see.
+    ///
+    /// It counts in every window of its rates until the transport reports `writing`, once it knows
+    /// that this moment has passed, or until the attempt ends.
+    pub fn handed_over(&self) {
+        self.progress.fetch_max(HANDED_OVER, Relaxed);
+    }
+
+    /// Reports that the request may reach the server from now on. Rates count it as sent now.
     pub fn writing(&self) {
         self.progress.store(WRITING, Relaxed);
     }
 
-    /// False only if the transport reported `connecting`, and not yet `writing`.
+    /// False only if the transport reported `connecting`, and nothing since.
     pub fn may_have_sent(&self) -> bool {
         self.progress.load(Relaxed) != CONNECTING
+    }
+
+    /// Whether the moment at which rates count the request has come.
+    pub(crate) fn is_written(&self) -> bool {
+        matches!(self.progress.load(Relaxed), UNREPORTED | WRITING)
     }
 
     /// Readies this exchange for its next request.

@@ -54,14 +54,10 @@ pub struct TransportError {
     kind: ErrorKind,
     source: BoxError,
     transient: bool,
-    proof: Proof,
-}
-
-#[derive(Debug, PartialEq, Eq)]
-enum Proof {
-    Nothing,
-    Unsent,
-    Undelivered,
+    /// It proves that the server did not act.
+    unsent: bool,
+    /// It is the connection's fault alone, so another try uses no retry.
+    undelivered: bool,
 }
 
 impl TransportError {
@@ -72,16 +68,12 @@ impl TransportError {
     /// progress reported to the [`Exchange`] decides.
     pub fn new(kind: ErrorKind, source: impl Into<BoxError>) -> Self {
         use ErrorKind::{Connect, Connection, Dns, InvalidRequest, Timeout};
-        let unsent = matches!(kind, Dns | Connect | InvalidRequest);
         Self {
             kind,
             source: source.into(),
             transient: matches!(kind, Dns | Connect | Connection | Timeout),
-            proof: if unsent {
-                Proof::Unsent
-            } else {
-                Proof::Nothing
-            },
+            unsent: matches!(kind, Dns | Connect | InvalidRequest),
+            undelivered: false,
         }
     }
 
@@ -89,7 +81,8 @@ impl TransportError {
     /// processed. The client sends it again at once, a bounded number of times, using no retry.
     pub fn undelivered(source: impl Into<BoxError>) -> Self {
         Self {
-            proof: Proof::Undelivered,
+            unsent: true,
+            undelivered: true,
             ..Self::new(ErrorKind::Connection, source)
         }
     }
@@ -104,15 +97,16 @@ impl TransportError {
     /// Provably, nothing of the request was written.
     #[must_use]
     pub fn unsent(mut self) -> Self {
-        self.proof = Proof::Unsent;
+        self.unsent = true;
         self
     }
 
     /// Whatever its kind, only the progress reported to the [`Exchange`] can show that nothing was
-    /// sent: an HTTP client may have tried another connection before the one that failed.
+    /// sent: an HTTP client may have tried another connection before the one that failed. What was
+    /// `undelivered` then goes again only if it is idempotent, or that progress allows.
     #[must_use]
     pub fn unproven(mut self) -> Self {
-        self.proof = Proof::Nothing;
+        self.unsent = false;
         self
     }
 
@@ -128,7 +122,7 @@ impl TransportError {
 
     /// Whether this failure, after the progress reported, leaves open that the server acted.
     pub fn may_have_run(&self, exchange: &Exchange) -> bool {
-        self.proof == Proof::Nothing && exchange.may_have_sent()
+        !self.unsent && exchange.may_have_sent()
     }
 
     #[cfg(feature = "gzip")]
@@ -138,7 +132,7 @@ impl TransportError {
     }
 
     pub(crate) fn is_undelivered(&self) -> bool {
-        self.proof == Proof::Undelivered
+        self.undelivered
     }
 
     pub(crate) fn into_source(self) -> BoxError {

@@ -38,6 +38,7 @@ mod keep_alive;
 mod limits;
 mod names;
 mod proxies;
+mod rates;
 mod redirects;
 mod replies;
 mod requests;

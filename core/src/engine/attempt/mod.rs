@@ -165,7 +165,7 @@ impl Runner {
         let default_timeout = self.engine.settings.timeout(job.hop_is_idempotent());
         let timeout = job.request.details().timeout.unwrap_or(default_timeout);
         self.watch.start(timeout, brief.admitted);
-        self.exchange.timeout = Some(timeout);
+        (self.exchange.timeout, self.exchange.is_rated) = (Some(timeout), brief.is_rated);
         (self.brief, self.seen) = (brief, Seen::default());
         self.running = true;
         let span = job.span();
@@ -301,7 +301,7 @@ impl Runner {
             ..
         } = self;
         let transport = job.transport.as_ref().unwrap_or(&engine.transport);
-        let mut resends = 0;
+        let (mut resends, mut awaits_write) = (0, brief.is_rated);
         loop {
             exchange.begin(&job.request, job.hop_is_idempotent(), job.hop.left_origin());
             seen.unsent = false;
@@ -319,9 +319,12 @@ impl Runner {
                 .map_ok(|reply| job.hop.response(reply));
             let sending = poll_fn(|cx| {
                 let poll = sending.poll_unpin(cx);
-                if brief.is_rated && seen.written.is_none() && exchange.may_have_sent() {
-                    seen.written = Some(engine.spawner.now());
-                    engine.with(|scheduler| scheduler.written(*worker));
+                if awaits_write && exchange.may_have_sent() {
+                    seen.written.get_or_insert_with(|| engine.spawner.now());
+                    if exchange.is_written() {
+                        awaits_write = false;
+                        engine.with(|scheduler| scheduler.written(*worker));
+                    }
                 }
                 poll
             });
@@ -342,7 +345,7 @@ impl Runner {
             // A rate has to know of every write.
             let may_resend = resends <= MAX_RESENDS && !brief.is_rated && !job.must_abort();
             let is_spent = watch.upload.as_ref().is_some_and(|body| body.is_spent());
-            if !error.is_undelivered() || !may_resend || is_spent {
+            if !error.is_undelivered() || !seen.unsent || !may_resend || is_spent {
                 return Err(error.into());
             }
         }
