@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ValueEnum)]
 #[serde(rename_all = "kebab-case")]
 pub enum Contender {
-    /// The command, from a list of URLs to a status for each.
+    /// The command, from a list of URLs to a status for each, or at its scenario's task.
     Command,
     /// The command with no option but its input.
     CommandPlain,
@@ -53,6 +53,14 @@ pub enum Contender {
     Urgent,
     /// `Batch::stream` of ready-made requests, on a transport that answers at once.
     Engine,
+    /// Python's `Client.stream`, of a generator.
+    PythonStream,
+    /// Python's `AsyncClient.stream`, on uvloop.
+    PythonAsyncStream,
+    /// Python's `AsyncClient.send`, in a task for each slot, on uvloop.
+    PythonSend,
+    /// Python's `run`, from a Polars frame to a frame and a file of JSON Lines.
+    PythonRun,
     /// reqwest under `buffer_unordered`.
     Reqwest,
     /// reqwest under `buffer_unordered`, keeping no chunk.
@@ -69,6 +77,16 @@ pub enum Contender {
     Curl,
     /// aiohttp on uvloop.
     Aiohttp,
+    /// wreq on uvloop.
+    Wreq,
+    /// pyreqwest on uvloop.
+    Pyreqwest,
+    /// dlt's REST client, with a thread for each slot.
+    Dlt,
+    /// aria2c.
+    Aria2c,
+    /// lychee, the link checker.
+    Lychee,
     /// wrk, which shows what the server and the kernel allow over HTTP/1.1.
     Wrk,
     /// h2load, which shows the same over HTTP/2.
@@ -122,6 +140,8 @@ pub struct Job {
     pub urls: PathBuf,
     /// The JSON to POST to each URL. Without it, the method is GET.
     pub body: Option<String>,
+    /// The file to upload, if that is the task.
+    pub file: PathBuf,
     /// The most requests in flight.
     pub concurrency: usize,
     /// The most requests in flight to one host.

@@ -5,9 +5,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
+use crate::links::DOMAIN;
 use crate::tools::command;
-
-const SERVER: &str = "-addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE";
 
 /// Writes `server.key` and `server.pem` in `folder`, and returns the certificate to trust.
 ///
@@ -15,8 +14,11 @@ const SERVER: &str = "-addext subjectAltName=IP:127.0.0.1 -addext basicConstrain
 /// P-256 key, below an intermediate and a root that sign with P-384.
 pub(crate) fn create(folder: &Path, chained: bool) -> Result<PathBuf> {
     let server = folder.join("server.pem");
+    let leaf = format!(
+        "-addext subjectAltName=IP:127.0.0.1,DNS:*.{DOMAIN} -addext basicConstraints=CA:FALSE"
+    );
     if !chained {
-        issue(folder, "server", "P-256", SERVER)?;
+        issue(folder, "server", "P-256", &leaf)?;
         return Ok(server);
     }
     let signed_by = |name| format!("-CA {name}.pem -CAkey {name}.key");
@@ -26,7 +28,7 @@ pub(crate) fn create(folder: &Path, chained: bool) -> Result<PathBuf> {
         folder,
         "server",
         "P-256",
-        &format!("{SERVER} {}", signed_by("middle")),
+        &format!("{leaf} {}", signed_by("middle")),
     )?;
     let chain = [fs::read(&server)?, fs::read(folder.join("middle.pem"))?];
     fs::write(server, chain.concat())?;

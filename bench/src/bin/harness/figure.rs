@@ -26,6 +26,8 @@ pub(crate) enum Figure {
     Connections,
     /// Requests that ended without a whole reply.
     Lost,
+    /// The least that the server's delays allow.
+    IdealTime,
     /// The time over the ideal time.
     Slowdown,
     /// The 429s, 502s and 503s in the server's log.
@@ -60,6 +62,7 @@ impl Figure {
             Self::ServerLoad => ("nginx busy", "%", 0),
             Self::Connections => ("connections", "", 0),
             Self::Lost => ("lost", "", 0),
+            Self::IdealTime => ("ideal time", " s", 1),
             Self::Slowdown => ("time over ideal", "×", 2),
             Self::Refused => ("refused", "", 0),
             Self::RateUsed => ("rate used", "%", 1),
@@ -79,6 +82,7 @@ impl Figure {
 
     pub(crate) fn show(self, value: f64) -> String {
         match self.style() {
+            (_, unit, 0) if self == Self::Speed && value < 100.0 => format!("{value:.1}{unit}"),
             (_, unit, 0) => format!("{}{unit}", with_commas(value.round() as usize)),
             (_, unit, decimals) => format!("{value:.decimals$}{unit}"),
         }

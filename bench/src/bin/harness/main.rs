@@ -5,6 +5,7 @@ mod certificates;
 mod chart;
 mod figure;
 mod front;
+mod links;
 mod network;
 mod nginx;
 mod process;
@@ -54,7 +55,7 @@ struct Options {
     /// Installs the Debian packages that are missing
     #[arg(long)]
     install: bool,
-    /// Uses the programs as they were last built
+    /// Uses the programs, and the newest wheel in target/wheels, as they were last built
     #[arg(long)]
     no_build: bool,
     /// Keeps each scenario's results in bench/results.json, and updates docs/performance.md
@@ -76,7 +77,7 @@ impl Options {
         let is_chosen = |s: &Scenario| self.scenarios.iter().any(|name| s.is_named(name));
         scenarios.retain(|s| self.scenarios.is_empty() || is_chosen(s));
         for scenario in &mut scenarios {
-            scenario.requests = ((scenario.requests as f64 * self.scale) as usize).max(1);
+            scenario.scale(self.scale);
             scenario.rounds = self.rounds.unwrap_or(scenario.rounds);
             if !self.contenders.is_empty() {
                 scenario.enter_only(&self.contenders);
@@ -162,7 +163,7 @@ fn contest(scenario: &Scenario, tools: &Tools) -> Result<Vec<Series>> {
 fn schedulers(scenario: &Scenario, entry: &Entry) -> &'static [Scheduler] {
     match entry.contender {
         Contender::Threads => &[Scheduler::MultiThread],
-        Contender::Reqwest | Contender::Stack if scenario.ideal_speed.is_none() => {
+        Contender::Reqwest | Contender::Stack if !scenario.waits() => {
             &[Scheduler::CurrentThread, Scheduler::MultiThread]
         }
         _ => &[Scheduler::CurrentThread],

@@ -1,7 +1,7 @@
 //! A network of the benchmark's own, with nothing in it but loopback.
 //!
 //! There nginx can answer on every `127.x.y.z` with one socket and still be out of anyone's reach,
-//! and no port is taken.
+//! and no port is taken. Its mounts are its own too, so that it can have its own name server.
 
 use std::os::unix::process::CommandExt;
 use std::{env, fs};
@@ -42,7 +42,7 @@ pub(crate) fn isolate(prepare: impl FnOnce() -> Result<Tools>) -> Result<Tools> 
 fn enter(tools: &Tools) -> Result<Error> {
     let unshare = || {
         let mut unshare = command("unshare");
-        unshare.args(["--map-root-user", "--net"]);
+        unshare.args(["--map-root-user", "--net", "--mount"]);
         unshare
     };
     output(unshare().arg("true"))

@@ -3,18 +3,20 @@
 use std::fs::{self, File};
 use std::io::{Read, Write};
 use std::net::TcpStream;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use flate2::Compression;
 use flate2::write::GzEncoder;
+use reqflow_bench::Tally;
 use tempfile::TempDir;
 
 use crate::access_log::Log;
 use crate::certificates;
+use crate::links::{DELAY, SLOW_DELAY};
 use crate::process::Process;
-use crate::scenario::{Protocol, Reply, Scenario};
+use crate::scenario::{FILES, ITEMS, PAGES, Protocol, Reply, Scenario, Task};
 use crate::tools::{ECHO_MODULE, command};
 
 const STATUS_ADDRESS: &str = "127.0.0.1:8001";
@@ -24,6 +26,7 @@ pub(crate) struct Site<'a> {
     scenario: &'a Scenario,
     folder: TempDir,
     pub(crate) certificate: Option<PathBuf>,
+    _name_server: Option<Process>,
 }
 
 impl<'a> Site<'a> {
@@ -32,6 +35,11 @@ impl<'a> Site<'a> {
         let (path, size) = (folder.path().join("reply"), scenario.reply.size());
         match scenario.reply {
             Reply::Huge => File::create(&path)?.set_len(size as u64)?,
+            Reply::Archive => fs::write(&path, json_of_size(size / 1000).repeat(1000))?,
+            _ if scenario.task == Task::Page => {
+                let items = vec![json_of_size(size); ITEMS];
+                fs::write(&path, format!("[{}]", items.join(",")))?;
+            }
             _ => fs::write(&path, json_of_size(size))?,
         }
         if scenario.reply == Reply::Gzip {
@@ -48,11 +56,34 @@ impl<'a> Site<'a> {
                 scenario.full_handshakes,
             )?),
         };
+        let links = scenario.links();
+        let name_server = links.map(|links| links.serve_names(folder.path()));
         Ok(Self {
             scenario,
             folder,
             certificate,
+            _name_server: name_server.transpose()?,
         })
+    }
+
+    /// The file that nginx serves, and that contenders upload.
+    pub(crate) fn file(&self) -> PathBuf {
+        self.folder.path().join("reply")
+    }
+
+    /// Where nginx stores uploads.
+    pub(crate) fn uploads(&self) -> PathBuf {
+        self.folder.path().join(FILES)
+    }
+
+    /// Counts the exact copies of the [`file`](Self::file) in `folder`, and removes it.
+    pub(crate) fn take_copies(&self, folder: &Path) -> Result<Tally> {
+        let original = fs::read(self.file())?;
+        let files = fs::read_dir(folder).context("no file was saved")?;
+        let copies = files.map(|file| Ok(fs::read(file?.path())? == original));
+        let tally = copies.collect();
+        fs::remove_dir_all(folder)?;
+        tally
     }
 
     /// Starts nginx. A log costs it time, so it keeps one only if asked.
@@ -97,15 +128,23 @@ fn config(scenario: &Scenario, log: bool) -> String {
         Protocol::Http2 => "if ($http2 = '') { return 505; }",
         Protocol::Http1 | Protocol::Tls => "",
     };
+    let delayed =
+        |delay: &str| format!("echo_read_request_body; echo_sleep {delay}; echo -n '{body}';");
     let reply = match scenario.reply {
+        _ if scenario.task == Task::Upload => {
+            "dav_methods PUT; create_full_put_path on; client_max_body_size 0; client_body_buffer_size 1m;".into()
+        }
+        _ if scenario.task == Task::Page => "add_header Link $link;".into(),
+        // As long as Apache keeps a connection, and short enough that no client runs out of files.
+        _ if scenario.task == Task::Check => delayed("$delay") + " keepalive_timeout 5s;",
         Reply::Small => format!("return 200 '{body}';"),
-        Reply::Delayed => format!("echo_read_request_body; echo_sleep 0.05; echo -n '{body}';"),
+        Reply::Delayed => delayed(&DELAY.to_string()),
         Reply::OneSlowHost => format!(
             "if ($server_addr != 127.0.0.1) {{ return 200 '{body}'; }} echo_sleep 3; echo -n '{body}';"
         ),
         Reply::Gzip => "gzip_static always;".into(),
-        Reply::File => String::new(),
-        Reply::Text | Reply::Image | Reply::Page | Reply::Large | Reply::Huge => {
+        Reply::File | Reply::Icon => String::new(),
+        Reply::Text | Reply::Image | Reply::Page | Reply::Large | Reply::Archive | Reply::Huge => {
             "sendfile on;".into()
         }
     };
@@ -121,6 +160,7 @@ fn config(scenario: &Scenario, log: bool) -> String {
         } else {
             "on"
         },
+        variables = variables(scenario.task),
         guard = guard,
         reply = reply,
         log = if log {
@@ -138,6 +178,26 @@ fn config(scenario: &Scenario, log: bool) -> String {
             Some(_) => "",
         },
     )
+}
+
+/// Defines the variables that a task's replies use.
+fn variables(task: Task) -> String {
+    match task {
+        Task::Page => {
+            let link = |page| {
+                let next = page + 1;
+                format!(
+                    "{page} '<http://$http_host/reply?chain=$arg_chain&page={next}>; rel=\"next\"';"
+                )
+            };
+            format!(
+                "map $arg_page $link {{ {} }}",
+                String::from_iter((1..PAGES).map(link))
+            )
+        }
+        Task::Check => format!("map $host $delay {{ ~^slow {SLOW_DELAY}; default {DELAY}; }}"),
+        Task::Fetch | Task::Save | Task::Upload => String::new(),
+    }
 }
 
 /// A running nginx, which dropping stops.

@@ -6,10 +6,10 @@ use std::io::{BufRead, BufReader, BufWriter, Write};
 use std::ops::Range;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use reqflow_bench::{Contender, Job, Tally};
 
-use crate::scenario::Scenario;
+use crate::scenario::{FILES, Scenario, Task};
 use crate::tools::{Tools, repository};
 
 /// Files in the folder where a contender runs.
@@ -18,6 +18,9 @@ pub(crate) const STDOUT: &str = "stdout";
 pub(crate) const RECORDS: &str = "records.jsonl";
 
 const JSON: &str = "Content-Type: application/json";
+/// The options that make it fastest here.
+const ARIA2C: &str =
+    "--deferred-input --file-allocation=none --auto-save-interval=0 --disk-cache=0";
 /// How many records of lost rows are shown.
 const SHOWN: usize = 10;
 
@@ -25,11 +28,14 @@ const SHOWN: usize = 10;
 #[derive(Clone, Copy)]
 pub(crate) enum Program {
     Rust,
-    Aiohttp,
+    /// A script in `bench/python`, by the name of its library.
+    Python(&'static str),
     CommandPlain,
     CommandText,
     CommandJsonl,
     Curl,
+    Aria2c,
+    Lychee,
     Wrk,
     H2load,
 }
@@ -41,7 +47,15 @@ impl Program {
             C::CommandPlain => Self::CommandPlain,
             C::Command | C::CommandThreads => Self::CommandText,
             C::CommandJsonl | C::CommandIdempotent | C::CommandResume => Self::CommandJsonl,
-            C::Aiohttp => Self::Aiohttp,
+            C::PythonStream | C::PythonAsyncStream | C::PythonSend | C::PythonRun => {
+                Self::Python("reqflow")
+            }
+            C::Aiohttp => Self::Python("aiohttp"),
+            C::Wreq => Self::Python("wreq"),
+            C::Pyreqwest => Self::Python("pyreqwest"),
+            C::Dlt => Self::Python("dlt"),
+            C::Aria2c => Self::Aria2c,
+            C::Lychee => Self::Lychee,
             C::Curl => Self::Curl,
             C::Wrk => Self::Wrk,
             C::H2load => Self::H2load,
@@ -58,18 +72,24 @@ impl Program {
     ) -> Result<()> {
         let file = File::options().create(true).append(true).open(&job.urls)?;
         let mut file = BufWriter::new(file);
-        let urls = rows.map(|row| scenario.url(row));
+        let upload = job.file.display();
         match (self, &job.body) {
             (Self::Wrk, Some(body)) => writeln!(file, "wrk.method='POST' wrk.body='{body}'")?,
             (Self::Wrk | Self::H2load, _) => {}
             _ => {
-                let (before, after) = match self {
-                    Self::CommandJsonl => (r#"{"url":""#, r#""}"#),
-                    Self::Curl => ("url=", "\noutput=/dev/null"),
-                    _ => ("", ""),
-                };
-                for url in urls {
-                    writeln!(file, "{before}{url}{after}")?;
+                for (row, url) in scenario.urls(rows).enumerate() {
+                    match (self, scenario.task) {
+                        (Self::CommandJsonl, _) => writeln!(file, r#"{{"url":"{url}"}}"#),
+                        (Self::Curl, Task::Save) => {
+                            writeln!(file, "url={url}\noutput={FILES}/{row}")
+                        }
+                        (Self::Curl, Task::Upload) => {
+                            writeln!(file, "url={url}\nupload-file={upload}")
+                        }
+                        (Self::Curl, _) => writeln!(file, "url={url}\noutput=/dev/null"),
+                        (Self::Aria2c, _) => writeln!(file, "{url}\n out={FILES}/{row}"),
+                        _ => writeln!(file, "{url}"),
+                    }?;
                 }
             }
         }
@@ -90,9 +110,10 @@ impl Program {
                 line.arg(tools.built("contender"));
                 line.arg(serde_json::to_string(job)?);
             }
-            Self::Aiohttp => {
+            Self::Python(library) => {
                 line.arg(tools.python());
-                line.arg(repository().join("bench/with_aiohttp.py"));
+                line.arg("-B");
+                line.arg(repository().join(format!("bench/python/with_{library}.py")));
                 line.arg(serde_json::to_string(job)?);
             }
             Self::CommandPlain => {
@@ -109,6 +130,12 @@ impl Program {
                     Contender::CommandThreads => "--format text --threads 2".into(),
                     _ => "--format text".into(),
                 });
+                match scenario.task {
+                    Task::Save => line.option("--save", Some(FILES)),
+                    Task::Upload => line.option("-T", Some(&job.file)),
+                    Task::Page => line.words("--next link --items="),
+                    Task::Fetch | Task::Check => {}
+                }
                 line.option("--per-host", job.per_host.map(|slots| slots.to_string()));
                 line.option("--rate", scenario.rate.map(|rate| format!("{rate}/s")));
                 line.curl_options(job);
@@ -116,8 +143,30 @@ impl Program {
             Self::Curl => {
                 line.words(&format!("curl -q -K {INPUT} -Z --parallel-max {slots}"));
                 line.words("--no-progress-meter --compressed --globoff");
+                if scenario.task != Task::Fetch {
+                    // Otherwise it waits to see whether one connection can carry them all.
+                    line.words("--parallel-immediate --create-dirs");
+                }
                 line.option("--write-out", Some("%{http_code} %{exitcode}\n"));
                 line.curl_options(job);
+            }
+            Self::Aria2c => {
+                line.words(&format!("aria2c --no-conf --quiet -i {INPUT} -j {slots}"));
+                line.words(ARIA2C);
+            }
+            Self::Lychee => {
+                let (certificate, per_host) = (job.certificate.as_ref())
+                    .zip(job.per_host)
+                    .context("lychee only checks links")?;
+                line.arg("env");
+                line.arg(format!("SSL_CERT_FILE={}", certificate.display()));
+                line.arg(tools.lychee());
+                line.words(&format!(
+                    "--max-concurrency {slots} --host-concurrency {per_host}"
+                ));
+                line.words(&format!(
+                    "--host-request-interval 0s --no-progress --format json {INPUT}"
+                ));
             }
             Self::Wrk => {
                 line.words(&format!("wrk -t 1 -c {slots} -d 2 --timeout 60 {url}"));
@@ -140,7 +189,15 @@ impl Program {
         let is_200 = |line: &str| line.starts_with("200 ");
         let printed = || fs::read_to_string(folder.join(STDOUT));
         match self {
-            Self::Rust | Self::Aiohttp => Ok(serde_json::from_str(&printed()?)?),
+            Self::Rust | Self::Python(_) => Ok(serde_json::from_str(&printed()?)?),
+            Self::Aria2c => bail!("aria2c only saves files"),
+            Self::Lychee => {
+                let report: serde_json::Value = serde_json::from_str(&printed()?)?;
+                Ok(Tally {
+                    replies: serde_json::from_value(report["successful"].clone())?,
+                    ..Tally::default()
+                })
+            }
             Self::CommandText => count(STDOUT, &is_200),
             Self::CommandPlain => {
                 let records = printed()?;

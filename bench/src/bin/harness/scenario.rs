@@ -1,17 +1,25 @@
 //! The scenarios of `scenarios.toml`.
 
 use std::net::Ipv4Addr;
+use std::ops::Range;
 
 use anyhow::{Context, Result};
 use reqflow_bench::Contender;
 use serde::Deserialize;
 
+use crate::links::Links;
 use crate::target::Target;
 
 /// Where the server listens.
 pub(crate) const PORT: u16 = 8000;
 /// Where nginx listens when another server is in front of it.
 const BACK_PORT: u16 = 8002;
+
+/// The folder that files are saved in, by a contender or by nginx.
+pub(crate) const FILES: &str = "files";
+/// The pages of a chain, and the items of a page.
+pub(crate) const PAGES: usize = 50;
+pub(crate) const ITEMS: usize = 50;
 
 /// The ways of calling reqflow that every row of the speed table measures.
 pub(crate) const MODES: [Contender; 6] = [
@@ -33,6 +41,8 @@ pub(crate) struct Scenario {
     #[serde(default)]
     pub(crate) table: bool,
 
+    #[serde(default)]
+    pub(crate) task: Task,
     pub(crate) requests: usize,
     #[serde(default = "number::<64>")]
     pub(crate) concurrency: usize,
@@ -96,6 +106,22 @@ const fn number<const N: usize>() -> usize {
     N
 }
 
+/// What is done with each URL.
+#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Task {
+    #[default]
+    Fetch,
+    /// Its body is saved as a file.
+    Save,
+    /// It is sent a file like the reply, which nginx stores by WebDAV.
+    Upload,
+    /// It starts a chain of [`PAGES`], whose items are written out. Each page counts as a request.
+    Page,
+    /// It is one of the [`Links`], whose hosts have names and delays of their own.
+    Check,
+}
+
 #[derive(Clone, Copy, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Protocol {
@@ -129,6 +155,8 @@ pub(crate) enum Reply {
     Delayed,
     /// 100 B, and after 3 s from the first host, which has 19 rows in 20. Only for `command`.
     OneSlowHost,
+    /// 10 KB.
+    Icon,
     /// 100 KB, compressed beforehand.
     Gzip,
     /// 100 KB.
@@ -139,6 +167,8 @@ pub(crate) enum Reply {
     Page,
     /// 10 MB.
     Large,
+    /// 200 MB.
+    Archive,
     /// 5 GB of zeros, from a sparse file.
     Huge,
 }
@@ -147,10 +177,12 @@ impl Reply {
     pub(crate) fn size(self) -> usize {
         match self {
             Self::Small | Self::File | Self::Delayed | Self::OneSlowHost => 100,
+            Self::Icon => 10_000,
             Self::Gzip | Self::Text => 100_000,
             Self::Image => 300_000,
             Self::Page => 1 << 20,
             Self::Large => 10_000_000,
+            Self::Archive => 200_000_000,
             Self::Huge => 5_000_000_000,
         }
     }
@@ -198,6 +230,13 @@ impl Scenario {
         entries.collect()
     }
 
+    /// Multiplies its requests, leaving at least one and only whole chains.
+    pub(crate) fn scale(&mut self, factor: f64) {
+        let unit = if self.task == Task::Page { PAGES } else { 1 };
+        let requests = (self.requests as f64 * factor) as usize;
+        self.requests = requests.max(1).next_multiple_of(unit);
+    }
+
     /// Puts these contenders, in every round, in the place of its own.
     pub(crate) fn enter_only(&mut self, contenders: &[Contender]) {
         self.contenders = contenders.to_vec();
@@ -216,6 +255,24 @@ impl Scenario {
     /// Whether the server turns requests away.
     pub(crate) fn refuses(&self) -> bool {
         self.limit.is_some() || self.restart.is_some()
+    }
+
+    /// Whether the server's delay or limit sets the pace, and not the client's CPU.
+    pub(crate) fn waits(&self) -> bool {
+        self.ideal_speed.is_some() || self.task == Task::Check
+    }
+
+    pub(crate) fn links(&self) -> Option<Links> {
+        (self.task == Task::Check).then(|| Links::new(self.requests))
+    }
+
+    /// The URLs that a contender is given for these requests.
+    pub(crate) fn urls(&self, rows: Range<usize>) -> Box<dyn Iterator<Item = String> + '_> {
+        let step = if self.task == Task::Page { PAGES } else { 1 };
+        match self.links() {
+            Some(links) => Box::new(links.urls().take(rows.end).skip(rows.start)),
+            None => Box::new(rows.step_by(step).map(|row| self.url(row))),
+        }
     }
 
     pub(crate) fn nginx_port(&self) -> u16 {
@@ -237,7 +294,12 @@ impl Scenario {
             Protocol::Http1 => "http",
             Protocol::Tls | Protocol::Http2 => "https",
         };
-        format!("{scheme}://{host}:{PORT}/reply?{index}")
+        let path = match self.task {
+            Task::Upload => format!("{FILES}/{index}"),
+            Task::Page => format!("reply?chain={index}&page=1"),
+            _ => format!("reply?{index}"),
+        };
+        format!("{scheme}://{host}:{PORT}/{path}")
     }
 }
 

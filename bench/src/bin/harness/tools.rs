@@ -1,16 +1,16 @@
 //! The programs that the benchmark needs: those it finds, and those it builds.
 
 use std::collections::BTreeSet;
-use std::env;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 use reqflow_bench::Contender;
 use serde::{Deserialize, Serialize};
 
-use crate::scenario::{Front, Scenario};
+use crate::scenario::{Front, Scenario, Task};
 
 pub(crate) const ECHO_MODULE: &str = "/usr/lib/nginx/modules/ngx_http_echo_module.so";
 
@@ -27,10 +27,25 @@ const ALWAYS: [(&str, &str); 6] = [
 fn needed_by(contender: Contender) -> Option<(&'static str, &'static str)> {
     match contender {
         Contender::Curl => Some(("curl", "curl")),
-        Contender::Aiohttp => Some(("python3", "python3-venv")),
+        Contender::Aria2c => Some(("aria2c", "aria2")),
         Contender::Wrk => Some(("wrk", "wrk")),
         Contender::H2load => Some(("h2load", "nghttp2-client")),
+        _ if !python_packages(contender).is_empty() => Some(("python3", "python3-venv")),
         _ => None,
+    }
+}
+
+/// What a contender needs from PyPI.
+fn python_packages(contender: Contender) -> &'static [&'static str] {
+    use Contender as C;
+    match contender {
+        C::PythonStream | C::PythonAsyncStream | C::PythonSend => &["maturin", "uvloop"],
+        C::PythonRun => &["maturin", "polars", "uvloop"],
+        C::Aiohttp => &["aiodns", "aiohttp", "uvloop"],
+        C::Wreq => &["uvloop", "wreq"],
+        C::Pyreqwest => &["pyreqwest", "uvloop"],
+        C::Dlt => &["dlt"],
+        _ => &[],
     }
 }
 
@@ -51,6 +66,8 @@ impl Tools {
             Front::Haproxy => ("haproxy", "haproxy"),
             Front::Express => ("npm", "npm"),
         }));
+        let has_names = scenarios.iter().any(|s| s.task == Task::Check);
+        let wanted = wanted.chain(has_names.then_some(("dnsmasq", "dnsmasq-base")));
         require(ALWAYS.into_iter().chain(wanted), install)?;
 
         let metadata = output(cargo().args(["metadata", "--no-deps", "--format-version=1"]))?;
@@ -60,8 +77,25 @@ impl Tools {
                 -p reqflow-bench --bin contender -p reqflow-cli --bin reqflow";
             output(cargo().args(build.split(' ')))?;
         }
-        if contenders.contains(&Contender::Aiohttp) {
-            tools.install_aiohttp()?;
+        let packages = contenders.iter().copied().flat_map(python_packages);
+        let packages = BTreeSet::from_iter(packages.copied());
+        if !packages.is_empty() {
+            tools.pip_install(&packages)?;
+        }
+        if packages.contains("maturin") {
+            tools.install_wheel(build)?;
+        }
+        if contenders.contains(&Contender::Lychee) && !exists(&tools.lychee().to_string_lossy()) {
+            ensure!(
+                exists("micromamba"),
+                "lychee is missing; install it, or micromamba to fetch it from conda-forge"
+            );
+            let create = "create --quiet --yes --channel conda-forge lychee --prefix";
+            output(
+                command("micromamba")
+                    .args(create.split(' '))
+                    .arg(tools.conda_prefix()),
+            )?;
         }
         if fronts.contains(&Front::Express) {
             let install =
@@ -75,12 +109,31 @@ impl Tools {
         Ok(tools)
     }
 
-    fn install_aiohttp(&self) -> Result<()> {
+    fn pip_install(&self, arguments: impl IntoIterator<Item: AsRef<OsStr>>) -> Result<()> {
         if !self.python().exists() {
             output(command("python3").args(["-m", "venv"]).arg(self.venv()))?;
         }
-        let install = "-m pip install --quiet --disable-pip-version-check aiohttp uvloop";
-        output(command(self.python()).args(install.split(' '))).map(drop)
+        let install = "-m pip install --quiet --disable-pip-version-check";
+        output(
+            command(self.python())
+                .args(install.split(' '))
+                .args(arguments),
+        )
+        .map(drop)
+    }
+
+    /// Installs reqflow's newest wheel.
+    fn install_wheel(&self, build: bool) -> Result<()> {
+        let wheels = self.target_directory.join("wheels");
+        if build {
+            let mut maturin = builder(self.venv().join("bin/maturin"));
+            let build = "build --release --manifest-path python/Cargo.toml --interpreter";
+            output(maturin.args(build.split(' ')).arg(self.python()))?;
+        }
+        let files = fs::read_dir(&wheels).into_iter().flatten().flatten();
+        let newest = files.max_by_key(|file| file.metadata().and_then(|data| data.modified()).ok());
+        let wheel = newest.with_context(|| format!("there is no wheel in {}", wheels.display()))?;
+        self.pip_install(["--force-reinstall".into(), wheel.path()])
     }
 
     /// A program built in release.
@@ -96,6 +149,18 @@ impl Tools {
         self.target_directory.join("bench-npm")
     }
 
+    /// The system's, or else conda-forge's, since Debian has none.
+    pub(crate) fn lychee(&self) -> PathBuf {
+        match exists("lychee") {
+            true => "lychee".into(),
+            false => self.conda_prefix().join("bin/lychee"),
+        }
+    }
+
+    fn conda_prefix(&self) -> PathBuf {
+        self.target_directory.join("bench-conda")
+    }
+
     fn venv(&self) -> PathBuf {
         self.target_directory.join("bench-venv")
     }
@@ -106,7 +171,7 @@ impl Tools {
         describe.arg(repository().join("bench/describe.sh"));
         let text = output(
             describe
-                .args([self.python(), self.npm_prefix()])
+                .args([self.python(), self.npm_prefix(), self.lychee()])
                 .current_dir(repository()),
         )?;
         Ok(text.lines().map(String::from).collect())
@@ -150,12 +215,17 @@ pub(crate) fn command(program: impl AsRef<OsStr>) -> Command {
 }
 
 fn cargo() -> Command {
-    let mut cargo = command(env!("CARGO"));
+    builder(env!("CARGO"))
+}
+
+/// A program that builds part of the repository.
+fn builder(program: impl AsRef<OsStr>) -> Command {
+    let mut builder = command(program);
     // `cargo run` sets this variable, and a build script that watches it would rebuild libcurl.
-    cargo
+    builder
         .current_dir(repository())
         .env_remove("CARGO_PKG_VERSION");
-    cargo
+    builder
 }
 
 /// Runs a command that must succeed, and returns what it printed.

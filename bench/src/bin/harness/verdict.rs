@@ -32,7 +32,7 @@ impl Target {
         row.table.then_some(Self {
             of: slowest,
             figure: Figure::Speed,
-            bound: Bound::AtLeast(0.95),
+            bound: Bound::AtLeast(1.0),
             times: Some(Contender::Reqwest),
             elsewhere: None,
         })

@@ -17,7 +17,7 @@ use crate::figure::{Figure, Sample};
 use crate::nginx::{Account, Site, json_of_size};
 use crate::program::{INPUT, Program, RECORDS, STDOUT};
 use crate::results::Series;
-use crate::scenario::{Reply, Scenario};
+use crate::scenario::{FILES, ITEMS, Reply, Scenario, Task};
 use crate::tools::{Tools, command};
 
 /// A contender that hangs is stopped after this many seconds.
@@ -85,14 +85,14 @@ impl<'a> Trial<'a> {
         let witnessed = self.scenario.refuses() || self.scenario.rate.is_some() || done > 0;
         let (usage, account) = self.serve_and_launch(&job, witnessed)?;
 
-        let mut tally = program.tally(&job, folder)?;
+        let mut tally = self.tally(&job)?;
         tally.replies = tally.replies.saturating_sub(done);
         // wrk runs for a time, not for a number of requests.
         let timed = job.contender == Contender::Wrk;
-        let requests = if timed {
-            tally.replies
-        } else {
-            series.requests
+        let requests = match self.scenario.links() {
+            Some(links) => links.alive(),
+            None if timed => tally.replies,
+            None => series.requests,
         };
         let (replies, served) = (tally.replies, account.requests - account.log.refused);
         ensure!(
@@ -108,6 +108,24 @@ impl<'a> Trial<'a> {
             sample.remove(&Figure::Lost);
         }
         Ok(sample)
+    }
+
+    /// Files and items are counted where they lie, whatever the contender says.
+    fn tally(&self, job: &Job) -> Result<Tally> {
+        let (folder, program) = (self.folder.path(), Program::of(job.contender));
+        match self.scenario.task {
+            Task::Fetch | Task::Check => program.tally(job, folder),
+            Task::Save => self.site.take_copies(&folder.join(FILES)),
+            Task::Upload => self.site.take_copies(&self.site.uploads()),
+            Task::Page => {
+                let records = fs::read_to_string(folder.join(RECORDS))?;
+                let items = records.matches(&json_of_size(job.reply_size)).count();
+                Ok(Tally {
+                    replies: items / ITEMS,
+                    ..program.tally(job, folder)?
+                })
+            }
+        }
     }
 
     fn serve_and_launch(&self, job: &Job, keep_log: bool) -> Result<(Usage, Account)> {
@@ -140,6 +158,7 @@ impl<'a> Trial<'a> {
             scheduler: series.scheduler,
             urls: folder.join(INPUT),
             body: self.scenario.post.then(|| json_of_size(100)),
+            file: self.site.file(),
             concurrency: self.scenario.concurrency,
             per_host: self.scenario.per_host,
             certificate: self.site.certificate.clone(),
@@ -214,8 +233,15 @@ impl<'a> Trial<'a> {
             Figure::Connections,
             (connections > 0.0).then_some(connections),
         );
-        let slowdown = scenario.ideal_speed.map(|ideal| seconds * ideal / requests);
-        add(Figure::Slowdown, slowdown);
+        let ideal = match scenario.links() {
+            Some(links) => Some(links.ideal_time(scenario)),
+            None => scenario.ideal_speed.map(|speed| requests / speed),
+        };
+        add(
+            Figure::IdealTime,
+            ideal.filter(|_| scenario.task == Task::Check),
+        );
+        add(Figure::Slowdown, ideal.map(|ideal| seconds / ideal));
         add(Figure::ChunkDelay, tally.chunk_delay_ms);
         add(Figure::UrgentWait, tally.urgent_wait_ms);
         if scenario.refuses() {
