@@ -64,8 +64,8 @@ impl Job {
     }
 
     /// Has `prepare` finish each row's request, with what no setting can say: a priority, a
-    /// signature, [data](Request::data) for middleware. It runs on the thread that reads, and may
-    /// see a row more than once.
+    /// signature, [data](Request::data) for middleware. It may see a row more than once. It
+    /// runs on the thread that reads, except for later pages, where it must not block.
     pub fn prepare(mut self, prepare: impl FnMut(Request) -> Request + Send + 'static) -> Self {
         self.plan.prepare = Some(Box::new(prepare));
         self

@@ -41,6 +41,7 @@ mod row;
 mod secrets;
 mod shard;
 mod text;
+mod validators;
 mod warning;
 
 mod settings;
@@ -52,6 +53,7 @@ mod restart;
 mod output;
 
 mod bulk;
+mod pages;
 
 mod request;
 
@@ -72,7 +74,7 @@ pub use report::{DryRun, Postponed, Progress, Report, Spending};
 pub use run::{Handle, Run};
 pub use secrets::Secrets;
 pub use settings::{
-    Assignment, Content, Data, Extraction, InputFormat, Match, OutputFormat, Settings, parse,
+    Assignment, Content, Data, Extraction, InputFormat, Match, Next, OutputFormat, Settings, parse,
 };
 pub use shard::{Shard, ShardBy};
 pub use text::printable;

@@ -24,6 +24,10 @@ pub struct Report {
     pub failed: u64,
     /// How many of them were not sent, and got the record of an earlier row with their id.
     pub repeated: u64,
+    /// The pages that it has written, if the settings have `next` or `items`.
+    pub pages: u64,
+    /// The items on those, if they have `items`.
+    pub items: u64,
     /// The rows that earlier runs did.
     pub earlier: u64,
     /// How many of those failed.
@@ -173,6 +177,8 @@ pub struct Progress {
     pub done: u64,
     /// How many of those failed.
     pub failed: u64,
+    /// The pages that this run has written, if the job has pages.
+    pub pages: u64,
     /// All the job's rows, once they have been read or [estimated](crate::Run::estimate_total).
     pub total: Option<u64>,
 }

@@ -35,10 +35,13 @@ pub(crate) fn checksum(bytes: &[u8]) -> u32 {
 }
 
 /// The [`data`](Request::data) of a row's request.
+#[derive(Default)]
 pub(crate) struct Row {
     pub id: RowId,
     /// Its first physical line, from 1.
     pub line: u32,
+    /// Which of its pages the request is for, from 1, or 0 if the job has no pages.
+    pub page: u32,
     /// The number of an earlier row with the same id. It gets that one's record, and is not sent.
     pub original: Option<NonZero<u32>>,
     /// An earlier run may have sent it, so this one only records that.
@@ -63,6 +66,8 @@ pub(crate) struct Echo {
     pub input: Option<Box<RawValue>>,
     /// Where the body is to be saved.
     pub file: Option<String>,
+    /// Whether the download goes on from what an earlier run left.
+    pub is_continued: bool,
     pub loan: Option<Loan>,
 }
 

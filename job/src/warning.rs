@@ -33,6 +33,8 @@ pub enum Warning {
     OtherRequests,
     /// The reply to the row on this line is the first to state no cost.
     NoCost(u32),
+    /// No page had anything at the pointer of `next`, so each chain ended at its first.
+    NoNext,
     /// Sending waits this long, because of what an earlier run spent of a rate.
     WaitingForRates(Duration),
 }
@@ -84,6 +86,7 @@ impl fmt::Display for Warning {
             Self::NoCost(line) => {
                 write!(f, "`cost_from` finds no number in the reply to line {line}")
             }
+            Self::NoNext => f.write_str("no page had anything at the pointer of `next`; check it, if there should be more pages"),
             Self::WaitingForRates(wait) => write!(
                 f,
                 "waiting {}s, so that the rates hold across the restart",

@@ -2,6 +2,7 @@
 
 mod bulk;
 mod config;
+mod pages;
 mod paid;
 mod values;
 
@@ -19,6 +20,7 @@ use reqflow::job::{Assignment, Data, InputFormat, OutputFormat, Shard, ShardBy};
 use reqflow::{Method, Rate, RuntimeKind, TransportKind};
 
 pub(crate) use bulk::BulkOptions;
+use pages::PageOptions;
 use paid::PaidOptions;
 use values::one_of;
 pub(crate) use values::{Cap, NamedLimit, PerHost, Statuses};
@@ -79,6 +81,8 @@ pub(crate) struct Options {
     pub restart: RestartOptions,
     #[command(flatten, next_help_heading = "Paid calls")]
     pub paid: PaidOptions,
+    #[command(flatten, next_help_heading = "Pages")]
+    pub pages: PageOptions,
     #[command(flatten, next_help_heading = "Many machines")]
     pub fleet: FleetOptions,
     #[command(flatten, next_help_heading = "Bulk endpoints")]
@@ -121,7 +125,7 @@ impl Options {
         let raw = places("data").zip(request.data.drain(..).map(Data::Raw));
         let encoded = request.data_urlencode.drain(..).map(Data::UrlEncoded);
         let parts: BTreeMap<_, _> = raw.chain(places("data_urlencode").zip(encoded)).collect();
-        request.form = parts.into_values().collect();
+        request.all_data = parts.into_values().collect();
         Ok(options)
     }
 }
@@ -171,10 +175,16 @@ pub(crate) struct RequestOptions {
     data_urlencode: Vec<String>,
     /// Those two, in the order in which they were given.
     #[arg(skip)]
-    pub form: Vec<Data>,
+    pub all_data: Vec<Data>,
     /// A JSON body; @FILE reads one
     #[arg(long, value_name = "JSON", conflicts_with_all = ["data", "data_urlencode"])]
     pub json: Option<String>,
+    /// Send this file as the body, with PUT; a URL that ends in / gets its name
+    #[arg(short = 'T', long, value_name = "TEMPLATE")]
+    pub upload_file: Option<String>,
+    /// A field of a multipart form: NAME=TEXT or NAME=@FILE
+    #[arg(short = 'F', long, value_name = "NAME=TEMPLATE")]
+    pub form: Vec<String>,
     /// A label for records and logs
     #[arg(long, value_name = "TEXT")]
     pub tag: Option<String>,
@@ -323,6 +333,9 @@ pub(crate) struct OutputOptions {
     /// Name the saved files, as in {{id}}.html
     #[arg(long, value_name = "TEMPLATE")]
     pub save_as: Option<String>,
+    /// Name each saved file by the last segment of its URL
+    #[arg(short = 'O', long)]
+    pub remote_name: bool,
     /// Write the summary to a file, as JSON
     #[arg(long, value_name = "FILE")]
     pub summary: Option<PathBuf>,
@@ -362,6 +375,9 @@ pub(crate) struct RestartOptions {
     /// Resume, and redo the failed rows that may have run; this can send them twice
     #[arg(long)]
     pub retry_unknown: bool,
+    /// Resume, and ask again for each saved file; fetch those that have changed or are missing
+    #[arg(long)]
+    pub update: bool,
     /// Replace the output, and forget what was sent
     #[arg(long, conflicts_with_all = ["resume", "retry_failed", "retry_unknown"])]
     pub overwrite: bool,

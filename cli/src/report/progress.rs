@@ -72,13 +72,16 @@ impl View {
             Some(total) => format!("{}/{}", HumanCount(position), HumanCount(total)),
             None => words::rows(position),
         };
+        if progress.pages > 0 {
+            figures += &format!(", {} pages", HumanCount(progress.pages));
+        }
         if let Some(pace) = self.forecast.pace() {
             figures += &format!("  {}", words::pace(pace));
         }
         let left = progress.total.map(|total| total.saturating_sub(position));
         if let Some(time) = left.and_then(|rows| self.forecast.time_for(rows)) {
             figures += &format!("  {} left", words::seconds(time));
-        } else if let Some(time) = self.forecast.stall() {
+        } else if let Some(time) = self.forecast.stall().filter(|_| progress.pages == 0) {
             figures += &format!("  no row for {}", words::seconds(time));
         }
 

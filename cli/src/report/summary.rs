@@ -116,6 +116,14 @@ impl<'a> Summary<'a> {
                 format!("{rows} got the record of another with the same id"),
             );
         }
+        if report.pages > 0 {
+            let items =
+                (report.items > 0).then(|| format!(", with {} items", HumanCount(report.items)));
+            line(
+                "pages",
+                format!("{}{}", HumanCount(report.pages), items.unwrap_or_default()),
+            );
+        }
         line("cost", report.cost.map(spending).unwrap_or_default());
         line("statuses", counted(&report.statuses));
         line("errors", counted(&report.errors));
@@ -171,6 +179,8 @@ impl<'a> Summary<'a> {
             "failed": failed,
             "postponed": report.postponed.iter().map(|postponed| postponed.rows).sum::<u64>(),
             "earlier": { "rows": report.earlier, "failed": report.earlier_failed },
+            "pages": report.pages,
+            "items": report.items,
             "repeated": report.repeated,
             "cost": report.cost.map(|cost| json!({ "run": cost.run, "total": cost.total, "budget": cost.budget })),
             "statuses": report.statuses,

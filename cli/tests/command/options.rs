@@ -61,7 +61,7 @@ fn the_help_completions_manual_and_reference_have_every_option() {
         .collect();
     assert!(options.len() > 50 && help.contains("Examples:"));
     let page = |name| format!("{}/../docs/{name}.md", env!("CARGO_MANIFEST_DIR"));
-    let pages = ["command", "paid"].map(page);
+    let pages = ["command", "paid", "pages", "files"].map(page);
     let reference = pages
         .map(|page| std::fs::read_to_string(page).unwrap())
         .concat();

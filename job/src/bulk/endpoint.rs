@@ -83,6 +83,7 @@ pub(crate) fn record(outcome: &ItemOutcome<Request, Box<RawValue>>) -> Record<'_
         time: outcome.in_flight,
         response: outcome.carrier.as_ref().and_then(|sent| sent.response()),
         error: outcome.result.as_ref().err(),
+        cost: None,
         has_run: false,
         part,
     }

@@ -45,6 +45,13 @@ impl<'a> Fields<'a> {
         }
     }
 
+    pub(crate) fn set(&mut self, name: &'a str, value: &'a RawValue) {
+        match self.position(name) {
+            Some(index) => self.0[index].1 = value,
+            None => self.0.push((name.into(), value)),
+        }
+    }
+
     /// The fields that pass `keep`.
     pub(crate) fn select(&self, mut keep: impl FnMut(&str, &'a RawValue) -> bool) -> Self {
         Self(

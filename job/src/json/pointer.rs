@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::collections::HashMap;
+use std::fmt;
 use std::str::FromStr;
 
 use reqflow_core::Response;
@@ -41,6 +42,19 @@ impl FromStr for Pointer {
         let unescape = |step: &str| step.replace("~1", "/").replace("~0", "~");
         let steps = text.split('/').skip(1).map(unescape);
         Ok(Self(Target::Json(steps.collect())))
+    }
+}
+
+impl fmt::Display for Pointer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let escape = |step: &String| step.replace('~', "~0").replace('/', "~1");
+        match &self.0 {
+            Target::Header(name) => write!(f, "header:{name}"),
+            Target::Json(steps) if steps.is_empty() => f.write_str("its top level"),
+            Target::Json(steps) => steps
+                .iter()
+                .try_for_each(|step| write!(f, "/{}", escape(step))),
+        }
     }
 }
 

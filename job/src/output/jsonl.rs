@@ -11,6 +11,7 @@ pub(super) fn write(record: Record<'_>, layout: &Layout, out: &mut Vec<u8>) -> i
     let mut object = Object::new(out);
     object.member("line", Some(record.row().line))?;
     object.member("id", echo.and_then(|echo| echo.id.as_ref()))?;
+    object.member("page", record.page())?;
     object.member(
         "url",
         Some(record.url(&layout.secrets)).filter(|url| !url.is_empty()),
@@ -19,7 +20,7 @@ pub(super) fn write(record: Record<'_>, layout: &Layout, out: &mut Vec<u8>) -> i
     object.member("status", record.status())?;
     object.member("attempts", Some(record.attempts))?;
     object.member("ms", record.milliseconds())?;
-    object.member("cost", record.cost().map(Cost::to_json))?;
+    object.member("cost", record.cost.map(Cost::to_json))?;
     object.member("final_url", record.final_url(secrets))?;
     object.member("tag", record.request.tag_str())?;
     object.member("meta", echo.and_then(|echo| echo.meta.as_ref()))?;

@@ -14,6 +14,7 @@ use crate::cost::{Bill, Cost};
 use crate::json::{Document, is_null, on_one_line};
 use crate::row::{Echo, Row};
 use crate::secrets::Secrets;
+use crate::validators::Validators;
 
 /// A finished row.
 #[derive(Clone, Copy)]
@@ -23,6 +24,8 @@ pub(crate) struct Record<'a> {
     pub attempts: u32,
     /// How long its attempts took.
     pub time: Duration,
+    /// What their replies say that they cost.
+    pub cost: Option<Cost>,
     pub response: Option<&'a Response>,
     pub error: Option<&'a Error>,
     /// Whether the request is known to have run, whatever the error says.
@@ -76,6 +79,7 @@ impl<'a> From<&'a Outcome> for Record<'a> {
             request: &outcome.request,
             attempts: earlier.attempts + outcome.attempts,
             time: earlier.time + outcome.in_flight,
+            cost: Bill::of(&outcome.request).and_then(|bill| bill.total()),
             has_run: false,
             response: outcome.response(),
             error: outcome.result.as_ref().err(),
@@ -99,9 +103,18 @@ impl<'a> Record<'a> {
         self.has_run || self.row().interrupted || self.error.is_none_or(Error::may_have_run)
     }
 
-    /// What its replies say that it cost.
-    pub(crate) fn cost(&self) -> Option<Cost> {
-        Bill::of(self.request)?.total()
+    /// Which of its row's pages it is for, if the job has pages.
+    pub(super) fn page(&self) -> Option<u32> {
+        Some(self.row().page).filter(|&page| page > 0)
+    }
+
+    /// What the journal keeps of the file that it has saved, for a later update.
+    pub(crate) fn validators(&self) -> Option<Vec<u8>> {
+        Validators::note(
+            self.request,
+            self.response.filter(|_| self.is_ok())?,
+            self.echo()?,
+        )
     }
 
     pub(crate) fn row(&self) -> &'a Row {
@@ -222,9 +235,10 @@ impl<'a> Record<'a> {
         fallback: Option<&'a str>,
         secrets: &Secrets,
     ) -> Option<Body<'a>> {
-        let is_saved = self
-            .response
-            .is_some_and(|response| self.request.sinks(response.status()));
+        let is_saved = self.response.is_some_and(|reply| {
+            self.request.sinks(reply.status())
+                || Validators::confirmed(self.request, reply).is_some()
+        });
         let file = self
             .echo()
             .filter(|_| is_saved)

@@ -19,17 +19,17 @@ use crate::json::Fields;
 impl Blueprint {
     /// The method of rows that name none and bring no body.
     pub(super) fn method(&self) -> Method {
-        let implied = if self.body.is_some() {
-            Method::POST
-        } else {
-            Method::GET
+        let implied = match (&self.upload, &self.body) {
+            (Some(upload), _) => upload.method(),
+            (None, Some(_)) => Method::POST,
+            (None, None) => Method::GET,
         };
         self.method.clone().unwrap_or(implied)
     }
 
     /// Whether the row itself is the body.
     pub(super) fn sends_rows(&self) -> bool {
-        self.url.is_some() && self.body.is_none() && takes_body(&self.method())
+        self.url.is_some() && !self.has_body() && takes_body(&self.method())
     }
 
     /// The request for one row, whose `own` values beat the settings.
@@ -83,6 +83,10 @@ impl Blueprint {
                 headers.remove(name);
             }
         }
+        if own.is_later_page {
+            headers.remove("idempotency-key");
+        }
+        let upload = self.upload.as_ref().filter(|_| body.is_none());
         if let Some((body, kind)) = body {
             request = request.body(body);
             if let Some(kind) = kind {
@@ -93,6 +97,9 @@ impl Blueprint {
         }
         if !headers.is_empty() {
             request = request.headers(headers);
+        }
+        if let Some(upload) = upload {
+            request = upload.attach(request, fields, variables)?;
         }
 
         let key = match own.key {

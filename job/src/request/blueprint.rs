@@ -11,10 +11,11 @@ use super::assemble::with_user;
 use super::body::{Body, form_body, json_body};
 use super::escape::{Escape, Place};
 use super::template::Template;
+use super::upload::Upload;
 use super::{FORM, JSON, MAX_HEADERS};
 use crate::cost::Cost;
 use crate::secrets::Secrets;
-use crate::settings::{Content, Settings};
+use crate::settings::{Content, Settings, Way};
 
 /// The settings that shape a request, read and checked.
 pub(super) struct Blueprint {
@@ -25,6 +26,7 @@ pub(super) struct Blueprint {
     pub removed_headers: Vec<HeaderName>,
     pub user: Option<Template>,
     pub body: Option<(Body, &'static str)>,
+    pub upload: Option<Upload>,
     pub key: Option<Template>,
     pub cost: Option<Template>,
     pub id: Option<Template>,
@@ -52,6 +54,7 @@ impl Blueprint {
             removed_headers: Vec::new(),
             user: parse("`user`", &settings.user, Place::TEXT)?,
             body: None,
+            upload: None,
             key: parse("`limit_key`", &settings.limit_key, Place::TEXT)?,
             cost: parse("`cost`", &settings.cost, Place::TEXT)?,
             method: (settings.method.clone()).or(settings.bulk.map(|_| Method::POST)),
@@ -72,6 +75,10 @@ impl Blueprint {
                 body.context("`data`")?.map(|body| (body, FORM))
             }
         };
+        blueprint.upload = Upload::new(settings, secrets)?;
+        if let Some(Way::Cursor(name, _)) = settings.next.as_ref().map(|next| &next.way) {
+            blueprint.make_optional(name);
+        }
         for (option, url) in [
             ("`url`", &blueprint.url),
             ("`base_url`", &blueprint.base_url),
@@ -119,8 +126,27 @@ impl Blueprint {
         Ok(match &self.body {
             Some((Body::Text(template), _)) => request.body(template.sample()?),
             Some((Body::Fixed(bytes), _)) => request.body(bytes.clone()),
-            None => request,
+            None => match &self.upload {
+                Some(upload) => request.form(&upload.sample()?),
+                None => request,
+            },
         })
+    }
+
+    /// The first page has no cursor.
+    fn make_optional(&mut self, field: &str) {
+        let body = match &mut self.body {
+            Some((Body::Text(template), _)) => Some(template),
+            _ => None,
+        };
+        let headers = self.headers.iter_mut().map(|(_, value)| value);
+        for template in self.url.iter_mut().chain(headers).chain(body) {
+            template.make_optional(field);
+        }
+    }
+
+    pub(super) fn has_body(&self) -> bool {
+        self.body.is_some() || self.upload.is_some()
     }
 
     /// The names of the fields that the templates need.
@@ -146,6 +172,7 @@ impl Blueprint {
             .flatten()
             .chain(self.headers.iter().map(|(_, value)| value))
             .chain(body)
+            .chain(self.upload.iter().flat_map(Upload::templates))
     }
 
     fn header(&self, name: HeaderName) -> Option<&Template> {

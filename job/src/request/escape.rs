@@ -27,6 +27,8 @@ pub(super) enum Place {
     FormValue,
     /// A URL, with its text so far.
     Url(String),
+    /// The path of a file to read.
+    File { has_begun: bool },
     Json {
         in_string: bool,
         after_backslash: bool,
@@ -48,11 +50,16 @@ pub(super) enum Escape {
     JsonText,
     Xml,
     FileName,
+    /// What opens the path of a file: all of it, or its folder.
+    FileRoot,
+    /// A later part of that path, which must stay below what comes before it.
+    FilePart,
 }
 
 impl Place {
     pub(super) const TEXT: Self = Self::Anywhere(Escape::Verbatim);
     pub(super) const URL: Self = Self::Url(String::new());
+    pub(super) const FILE: Self = Self::File { has_begun: false };
     pub(super) const JSON: Self = Self::Json {
         in_string: false,
         after_backslash: false,
@@ -64,6 +71,7 @@ impl Place {
             Self::Anywhere(_) => {}
             Self::FormValue => return utf8_percent_encode(text, COMPONENT).collect(),
             Self::Url(so_far) => so_far.push_str(text),
+            Self::File { has_begun } => *has_begun |= !text.is_empty(),
             Self::Json {
                 in_string,
                 after_backslash,
@@ -82,6 +90,10 @@ impl Place {
         Ok(match self {
             Self::Anywhere(escape) => *escape,
             Self::FormValue => Escape::Component,
+            Self::File { has_begun } => match std::mem::replace(has_begun, true) {
+                true => Escape::FilePart,
+                false => Escape::FileRoot,
+            },
             Self::Json {
                 in_string,
                 after_backslash,
@@ -142,6 +154,18 @@ impl Escape {
             Self::Verbatim => out.push_str(value),
             Self::Base => {
                 ensure!(!value.trim().is_empty(), "it opens the URL, and is empty");
+                out.push_str(value);
+            }
+            Self::FileRoot => {
+                ensure!(!value.is_empty(), "it opens the file's path, and is empty");
+                out.push_str(value);
+            }
+            Self::FilePart => {
+                // A last dot could meet another.
+                let mut parts = value.rsplit(['/', '\\']);
+                let leads_out =
+                    matches!(parts.next(), Some("." | "..")) || parts.any(|part| part == "..");
+                ensure!(!leads_out, "it would lead out of the file's folder");
                 out.push_str(value);
             }
             Self::Authority => out.extend(utf8_percent_encode(value, AUTHORITY)),

@@ -4,7 +4,10 @@ use std::collections::HashMap;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Result, ensure};
+use percent_encoding::percent_decode_str;
 use xxhash_rust::xxh3::xxh3_64;
+
+use super::escape::Escape;
 
 /// Gives each row a file of its own, inside one folder.
 pub(super) struct Files {
@@ -69,6 +72,15 @@ impl Files {
             .filter_map(|own| name.strip_prefix(own));
         rests.any(|rest| rest.is_empty() || rest.starts_with('.'))
     }
+}
+
+/// The last segment of `url`, made safe as a file's name. It may be empty.
+pub(super) fn remote_name(url: &str) -> Result<String> {
+    let path = url.split(['?', '#']).next().unwrap_or_default();
+    let segment = percent_decode_str(path.rsplit('/').next().unwrap_or_default());
+    let mut name = String::new();
+    Escape::FileName.write(&segment.decode_utf8_lossy(), &mut name)?;
+    Ok(name)
 }
 
 /// Where the body for `path` is until it is whole. A later run finds it there.

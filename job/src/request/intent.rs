@@ -51,7 +51,7 @@ impl Doubt {
             let field = own("body").map(|_| "body").or(is_record.map(|_| "json"));
             return field.map(Self::Listing);
         };
-        let has_body = blueprint.body.is_some()
+        let has_body = blueprint.has_body()
             || ["body", "json", "form"]
                 .into_iter()
                 .any(|name| own(name).is_some());
@@ -72,7 +72,7 @@ impl Doubt {
                 "to fetch each URL, add `url` '{{{{{url_field}}}}}'; to send the field, add `method` POST"
             ),
             Self::Unsent(_, field) => format!(
-                "to send the field's own value, add `json` '{{{{{field}}}}}'; to send no body, add `data` ''"
+                "to send the file that it names, add `upload_file` '{{{{{field}}}}}'; to send the field's own value, add `json` '{{{{{field}}}}}'; to send no body, add `data` ''"
             ),
         }
     }

@@ -11,13 +11,15 @@ mod overrides;
 mod planner;
 mod template;
 mod token;
+mod upload;
 
 use anyhow::{Context, Result, ensure};
 use reqflow_core::http::{HeaderMap, HeaderName};
 
 pub(crate) use files::partial_file;
-pub(crate) use planner::Planner;
+pub(crate) use planner::{Planner, Subject};
 pub(crate) use token::{TokenUse, with_token};
+pub(crate) use upload::Preview;
 
 const JSON: &str = "application/json";
 const FORM: &str = "application/x-www-form-urlencoded";

@@ -12,6 +12,7 @@ use super::{FORM, JSON, add_header};
 use crate::cost::Cost;
 use crate::input::MAX_ROW;
 use crate::json::{Fields, is_null, text_of};
+use crate::pages::Bookmark;
 use crate::settings::parse;
 use crate::text::same_name;
 
@@ -43,6 +44,8 @@ pub(super) struct Overrides<'a> {
     pub key: Option<Cow<'a, str>>,
     pub cost: Option<Cost>,
     pub idempotent: Option<bool>,
+    /// With the first page's `Idempotency-Key`, a later one would get the first's reply.
+    pub is_later_page: bool,
 }
 
 /// The field of a request that `name` means, if any.
@@ -63,6 +66,15 @@ impl<'a> Overrides<'a> {
             }
         }
         Ok(overrides)
+    }
+
+    /// With what a later page changes, if there is a `bookmark`.
+    pub(super) fn on_page(mut self, bookmark: Option<&Bookmark>) -> Self {
+        self.is_later_page = bookmark.is_some();
+        if bookmark.is_some_and(|bookmark| bookmark.is_get) {
+            (self.method, self.body) = (Some(Method::GET), Some((Bytes::new(), None)));
+        }
+        self
     }
 
     fn set(&mut self, field: &str, value: &'a RawValue) -> Result<()> {

@@ -7,11 +7,11 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use reqflow_core::http::HeaderName;
-use reqflow_core::{FileSink, Method, Request};
+use reqflow_core::{FileSink, Method, Request, Sink};
 
 use super::address::{below, is_relative, without_password};
 use super::blueprint::Blueprint;
-use super::files::{Files, check_name, partial_file};
+use super::files::{Files, check_name, partial_file, remote_name};
 use super::intent::Doubt;
 use super::overrides::{Overrides, request_field};
 use super::template::{Template, Variables};
@@ -19,11 +19,33 @@ use crate::bulk::Packing;
 use crate::input::{Input, RawRow, looks_like_url};
 use crate::json::{Fields, Pointer, is_null, text_of};
 use crate::output::Replies;
+use crate::pages::{Bookmark, template_value};
 use crate::row::Echo;
 use crate::secrets::Secrets;
-use crate::settings::{Assignment, InputFormat, Settings};
+use crate::settings::{Assignment, InputFormat, Next, Settings};
 use crate::text::same_name;
 use crate::warning::{Warning, Warnings};
+
+/// A row, as a request is made of it.
+#[derive(Clone, Copy)]
+pub(crate) struct Subject<'a> {
+    pub row: RawRow<'a>,
+    /// What the journal knows it by.
+    pub number: u32,
+    /// Where its page is, unless that is the first.
+    pub bookmark: Option<&'a Bookmark>,
+}
+
+impl<'a> Subject<'a> {
+    pub(crate) fn first(row: RawRow<'a>, number: u32) -> Self {
+        let bookmark = None;
+        Self {
+            row,
+            number,
+            bookmark,
+        }
+    }
+}
 
 /// Makes a request of each row. A bad row gives an invalid request, which fails in its place.
 pub(crate) struct Planner {
@@ -32,6 +54,9 @@ pub(crate) struct Planner {
     url_field: String,
     defaults: Arc<[Assignment]>,
     files: Option<Files>,
+    uses_remote_names: bool,
+    /// `next`, if a template has its parameter.
+    page_template: Option<Arc<Next>>,
     /// The fields that the templates use.
     used: Vec<String>,
     /// Whether a row is a URL, and the settings have no use for its fields.
@@ -78,25 +103,45 @@ impl Planner {
             ),
         }
 
+        let is_in_template = |next: &&Next| {
+            blueprint
+                .sent_fields()
+                .any(|name| Some(name) == next.parameter())
+        };
+        let page_template = settings.next.as_ref().filter(is_in_template);
+        // A cursor comes from the page before, and not from the row.
+        let cursor = page_template
+            .filter(|next| !next.counts())
+            .and_then(Next::parameter);
+        used.retain(|name| Some(&**name) != cursor);
+
         let mut planner = Self {
             format: input.format(),
             url_field: settings.url_column.clone().unwrap_or("url".into()),
             defaults: last_for_each_field(&settings.set),
             files,
+            uses_remote_names: settings.remote_name,
+            page_template: page_template.cloned().map(Arc::new),
             is_bare: input.format() == InputFormat::Urls
                 && blueprint.url.is_none()
                 && blueprint.base_url.is_none()
+                && blueprint.upload.is_none()
+                && page_template.is_none()
                 && used.is_empty(),
             used,
             blueprint,
             warnings: input.warnings.clone(),
             has_warned: false,
             replies: Replies::All,
-            reads_bodies: !settings.pointers().all(Pointer::is_header),
+            reads_bodies: settings.has_pages() || !settings.pointers().all(Pointer::is_header),
             reads_headers: settings.include || settings.pointers().any(Pointer::is_header),
             packing,
             echoes_url_field: false,
         };
+        ensure!(
+            !settings.update || planner.method() == Method::GET,
+            "`update` asks again for each file, which only a GET can do"
+        );
         planner.check_fields(input)?;
         planner.check_intent(input)?;
         let counts_costs = settings.rates.iter().any(|(_, rate)| rate.is_weighted());
@@ -253,14 +298,19 @@ impl Planner {
     }
 
     pub(crate) fn names_files(&self) -> bool {
-        self.blueprint.file_name.is_some()
+        self.blueprint.file_name.is_some() || self.uses_remote_names
+    }
+
+    /// Whether a template has the parameter that differs from page to page.
+    pub(crate) fn has_page_template(&self) -> bool {
+        self.page_template.is_some()
     }
 
     /// Settles the name of the row's file. Called for every row in the input's order, it makes
     /// the names the same in every shard, shuffled or resumed.
     pub(crate) fn reserve_file(&mut self, row: RawRow<'_>, number: u32) {
         if self.names_files() {
-            drop(self.plan(row, number));
+            drop(self.plan(Subject::first(row, number)));
         }
     }
 
@@ -284,21 +334,19 @@ impl Planner {
         Ok(id)
     }
 
-    /// `number` is what the journal knows the row by.
-    pub(crate) fn plan(&mut self, row: RawRow<'_>, number: u32) -> (Request, Echo) {
-        self.plan_with(row, number, Variables::Values)
+    pub(crate) fn plan(&mut self, subject: Subject<'_>) -> (Request, Echo) {
+        self.plan_with(subject, Variables::Values)
     }
 
     /// The row's request with placeholders for the secrets in its headers and body.
-    pub(crate) fn plan_for_show(&mut self, row: RawRow<'_>, number: u32) -> Request {
-        self.plan_with(row, number, Variables::Placeholders).0
+    pub(crate) fn plan_for_show(&mut self, subject: Subject<'_>) -> Request {
+        self.plan_with(subject, Variables::Placeholders).0
     }
 
-    fn plan_with(&mut self, row: RawRow<'_>, number: u32, variables: Variables) -> (Request, Echo) {
-        let mut echo = Echo::default();
-        let mut url = String::new();
+    fn plan_with(&mut self, subject: Subject<'_>, variables: Variables) -> (Request, Echo) {
+        let (row, mut echo, mut url) = (subject.row, Echo::default(), String::new());
         let request = match (
-            self.build(row, number, variables, &mut echo, &mut url),
+            self.build(subject, variables, &mut echo, &mut url),
             row.flaw,
         ) {
             (Ok(request), None) => request,
@@ -316,14 +364,18 @@ impl Planner {
     /// Fills in `echo` and `url` as far as it gets, for the record of a bad row.
     fn build(
         &mut self,
-        row: RawRow<'_>,
-        number: u32,
+        subject: Subject<'_>,
         variables: Variables,
         echo: &mut Echo,
         url: &mut String,
     ) -> Result<Request> {
+        let Subject {
+            row,
+            number,
+            bookmark,
+        } = subject;
         if self.is_bare {
-            let (fields, own) = Default::default();
+            let (fields, own) = (Fields::default(), Overrides::default().on_page(bookmark));
             let request = self.blueprint.assemble(row.text, &fields, own, variables)?;
             return self.direct_reply(request, number, &fields, echo);
         }
@@ -346,7 +398,22 @@ impl Planner {
             fields.fill(&default.field, &default.value);
         }
         echo.id = self.id(&fields)?;
+        let (next, value) = (self.page_template.clone(), &mut None);
+        if let Some(next) = &next
+            && let Some(name) = next.parameter()
+        {
+            *value = template_value(next, fields.get(name), bookmark)?;
+            value.iter().for_each(|value| fields.set(name, value));
+        }
         *url = self.url(&fields, echo)?;
+        if let Some(upload) = &self.blueprint.upload {
+            *url = upload.complete(std::mem::take(url), &fields)?;
+            echo.url = echo
+                .url
+                .take()
+                .map(|url| upload.complete(url, &fields))
+                .transpose()?;
+        }
         if let Some(doubt) = self.doubt(&fields, &unused) {
             return Err(doubt.into());
         }
@@ -354,9 +421,12 @@ impl Planner {
             .rows_are_requests()
             .then(|| Overrides::read(&fields))
             .transpose()?;
-        let request = self
-            .blueprint
-            .assemble(url, &fields, own.unwrap_or_default(), variables)?;
+        let request = self.blueprint.assemble(
+            url,
+            &fields,
+            own.unwrap_or_default().on_page(bookmark),
+            variables,
+        )?;
         self.direct_reply(request, number, &fields, echo)
     }
 
@@ -416,10 +486,16 @@ impl Planner {
         };
         let path = match &self.blueprint.file_name {
             Some(name) => files.by_name(&name.render(fields, Variables::Values)?, number)?,
+            None if self.uses_remote_names && request.host().is_some() => {
+                let name = Some(remote_name(request.url())?).filter(|name| !name.is_empty());
+                files.by_name(&name.unwrap_or_else(|| number.to_string()), number)?
+            }
             None => files.by_line(number),
         };
         echo.file = Some(path.display().to_string());
-        Ok(request.sink(FileSink::new(&path).via(partial_file(&path))))
+        let sink = FileSink::new(&path).via(partial_file(&path));
+        echo.is_continued = sink.partial().is_some();
+        Ok(request.sink(sink))
     }
 }
 

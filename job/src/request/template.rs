@@ -18,8 +18,15 @@ pub(super) struct Template {
 
 enum Piece {
     Text(String),
-    Field { name: String, escape: Escape },
-    Variable { name: String, escaped: String },
+    Field {
+        name: String,
+        escape: Escape,
+        is_optional: bool,
+    },
+    Variable {
+        name: String,
+        escaped: String,
+    },
 }
 
 /// What stands for an `{{env.NAME}}` or a `{{token}}`.
@@ -90,6 +97,7 @@ impl Template {
                 None => Piece::Field {
                     name: name.into(),
                     escape,
+                    is_optional: false,
                 },
             });
             rest = after;
@@ -104,6 +112,18 @@ impl Template {
             Piece::Field { name, .. } => Some(name.as_str()),
             _ => None,
         })
+    }
+
+    /// Lets a row lack that field. It is then empty, or `null` as a JSON value.
+    pub(super) fn make_optional(&mut self, field: &str) {
+        for piece in &mut self.pieces {
+            if let Piece::Field {
+                name, is_optional, ..
+            } = piece
+            {
+                *is_optional |= name == field;
+            }
+        }
     }
 
     pub(super) fn has_variables(&self) -> bool {
@@ -142,7 +162,11 @@ impl Template {
                     Variables::Values => out.push_str(escaped),
                     Variables::Placeholders => write!(out, "{{{{{name}}}}}")?,
                 },
-                Piece::Field { name, escape } => match field(name) {
+                Piece::Field {
+                    name,
+                    escape,
+                    is_optional,
+                } => match field(name) {
                     Some(value) if *escape == Escape::JsonValue => out.push_str(value.get()),
                     Some(value) if !is_null(value) || *escape == Escape::JsonText => {
                         let text = text_of(value).with_context(|| unusable(name))?;
@@ -153,6 +177,10 @@ impl Template {
                             .write(&text, &mut out)
                             .with_context(|| unusable(name))?;
                     }
+                    _ if *is_optional && matches!(escape, Escape::JsonValue | Escape::JsonText) => {
+                        out.push_str("null")
+                    }
+                    _ if *is_optional => {}
                     _ => bail!("the row has no {name:?} field"),
                 },
             }

@@ -47,7 +47,11 @@ impl TokenUse {
     pub(super) fn attach(request: Request) -> Request {
         let usage = Arc::<Self>::default();
         let request = request.data(usage.clone());
-        request.classify(move |_| usage.is_stale.load(Relaxed).then_some(Verdict::Reject))
+        request.classify(move |_| usage.verdict())
+    }
+
+    pub(crate) fn verdict(&self) -> Option<Verdict> {
+        self.is_stale.load(Relaxed).then_some(Verdict::Reject)
     }
 
     /// Whether the request's latest reply was a 401 that a newer token may mend.

@@ -22,6 +22,7 @@ const CORRECTED: u8 = 0x61;
 const ACCOUNT: u8 = 0x62;
 const RECIPE: u8 = 0x70;
 const NAMED: u8 = 0x71;
+const EARLIER_NOTE: u8 = 0x72;
 
 /// How a row ended, as far as a later run cares.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,23 +36,42 @@ pub(crate) enum Fate {
     SucceededOnce = 3,
     /// It failed because no server took it.
     Unsent = 4,
+    /// It is a page that leads to another, and its note says where that is.
+    Page = 5,
+    /// The same, and it must not run twice.
+    PageOnce = 6,
 }
 
 impl Fate {
-    pub(super) const ALL: [Self; 5] = [
+    pub(super) const ALL: [Self; 7] = [
         Self::Failed,
         Self::Succeeded,
         Self::Unknown,
         Self::SucceededOnce,
         Self::Unsent,
+        Self::Page,
+        Self::PageOnce,
     ];
+
+    /// The fate of a success that is not its row's last page.
+    pub(crate) fn as_page(self) -> Self {
+        if self.is_unrepeatable() {
+            Self::PageOnce
+        } else {
+            Self::Page
+        }
+    }
+
+    pub(super) fn is_page(self) -> bool {
+        matches!(self, Self::Page | Self::PageOnce)
+    }
 
     pub(crate) fn is_failure(self) -> bool {
         matches!(self, Self::Failed | Self::Unknown | Self::Unsent)
     }
 
     pub(crate) fn is_unrepeatable(self) -> bool {
-        matches!(self, Self::Unknown | Self::SucceededOnce)
+        matches!(self, Self::Unknown | Self::SucceededOnce | Self::PageOnce)
     }
 }
 
@@ -176,6 +196,8 @@ pub(crate) enum Entry<'a> {
     Account(Account),
     Recipe(Recipe),
     Named(Named),
+    /// The note on the record that the row of this number had, before it was to be redone.
+    EarlierNote(u32, &'a [u8]),
 }
 
 impl<'a> Entry<'a> {
@@ -233,6 +255,10 @@ impl<'a> Entry<'a> {
                 let highest = highest.map_or(u64::MAX, |highest| highest.0);
                 put(ACCOUNT, &[], &[total.0, highest]);
             }
+            Self::EarlierNote(number, note) => {
+                put(EARLIER_NOTE, &[number], &[]);
+                put_bytes(note, out);
+            }
             Self::Named(named) => put(
                 NAMED,
                 &[named.number, named.original],
@@ -280,6 +306,7 @@ impl<'a> Entry<'a> {
                 total: Cost(fields.long()?),
                 highest: Some(Cost(fields.long()?)).filter(|cost| cost.0 < u64::MAX),
             }),
+            EARLIER_NOTE => Self::EarlierNote(fields.short()?, fields.bytes()?),
             NAMED => Self::Named(Named {
                 number: fields.short()?,
                 original: fields.short()?,

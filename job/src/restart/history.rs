@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Result, bail, ensure};
 
 use super::entry::{Account, Entry, Fate, Recipe, SentKey, Spend, Stored, Timestamp};
-use super::files::Files;
+use super::files::{Files, Span};
 use super::identity::Identities;
 use crate::input::{Input, Pass};
 use crate::row::{RowId, checksum};
@@ -24,7 +24,11 @@ pub(crate) enum Mark {
     Undone,
     /// It may have been sent, and has no record.
     InDoubt,
+    /// Some of its pages have their records, and the next has not been sent.
+    Begun,
     Succeeded,
+    /// It succeeded, and is not idempotent.
+    SucceededOnce,
     Failed,
     /// It failed because no server took it.
     Unsent,
@@ -33,8 +37,12 @@ pub(crate) enum Mark {
 }
 
 impl Mark {
+    pub(crate) fn is_success(self) -> bool {
+        matches!(self, Self::Succeeded | Self::SucceededOnce)
+    }
+
     pub(crate) fn has_record(self) -> bool {
-        !matches!(self, Self::Undone | Self::InDoubt)
+        !matches!(self, Self::Undone | Self::InDoubt | Self::Begun)
     }
 }
 
@@ -60,16 +68,20 @@ pub(crate) struct History {
     pub identities: Identities,
     /// The rows that may have run under a key that has not expired.
     keyed: BTreeMap<u32, (RowId, SentKey)>,
+    /// For each row whose chain has not ended, the notes on its pages.
+    chains: BTreeMap<u32, Vec<Box<[u8]>>>,
+    /// For each saved file that is being updated, the note on its last record.
+    validators: BTreeMap<u32, Box<[u8]>>,
     /// The records that only the journal has.
     pub(super) kept: BTreeMap<u32, (Stored, Vec<u8>)>,
     /// How much of the output is whole records.
     pub(super) length: u64,
     /// How many those are.
     pub(super) records: u64,
-    /// The last of them.
+    /// The last of them that is not empty.
     last: Option<Stored>,
-    /// Whether the journal knows of records after those, so that one may be torn.
-    pub(super) expects_more: bool,
+    /// The record that the journal knows of after those, which may be torn.
+    pub(super) expected: Option<Stored>,
     pub(super) is_unsorted: bool,
     /// Whether the output has records of rows that are to be redone.
     pub(super) has_stale_records: bool,
@@ -82,13 +94,23 @@ impl History {
         let (mut unsure, mut synced) = (VecDeque::new(), 0);
         let preamble = files.read_journal(|entry| {
             match entry {
-                Entry::Record(stored, _) => unsure.push_back(stored),
+                Entry::Record(stored, note) => {
+                    // Now, since the entries for the next page follow.
+                    if stored.fate.is_page() {
+                        history.keyed.remove(&stored.id.number);
+                        history.set(stored.id, Mark::Undone);
+                    }
+                    let note = if stored.fate.is_page() { note } else { &[] };
+                    unsure.push_back((stored, Box::from(note)));
+                }
                 Entry::Synced(length) => synced = length.min(size),
                 Entry::Spent(spend) | Entry::Corrected(spend, _) if spend.expires < now => {}
                 other => history.note(other),
             }
-            while let Some(stored) = unsure.pop_front_if(|next| history.end_of(next) <= synced) {
-                history.accept(stored);
+            while let Some((stored, note)) =
+                unsure.pop_front_if(|(next, _)| history.end_of(next) <= synced)
+            {
+                history.accept(stored, note);
             }
             Ok(())
         })?;
@@ -102,10 +124,11 @@ impl History {
         if size > 0 {
             history.check_output(File::open(&files.output)?, &mut unsure)?;
         }
-        history.expects_more = !unsure.is_empty();
-        for lost in unsure
+        history.expected = unsure.front().map(|(stored, _)| *stored);
+        history.mark_chains();
+        for (lost, _) in unsure
             .into_iter()
-            .filter(|lost| lost.fate.is_unrepeatable())
+            .filter(|(lost, _)| lost.fate.is_unrepeatable())
         {
             history.set(lost.id, Mark::InDoubt);
         }
@@ -121,7 +144,11 @@ impl History {
     }
 
     /// Checks the last record that is known to be in the output, and accepts those that follow it.
-    fn check_output(&mut self, mut output: File, unsure: &mut VecDeque<Stored>) -> Result<()> {
+    fn check_output(
+        &mut self,
+        mut output: File,
+        unsure: &mut VecDeque<(Stored, Box<[u8]>)>,
+    ) -> Result<()> {
         let mut text = Vec::new();
         let mut is_next = |output: &mut dyn Read, stored: &Stored| -> io::Result<bool> {
             text.clear();
@@ -133,11 +160,11 @@ impl History {
             ensure!(is_next(&mut output, &last)?, super::EDITED);
         }
         let mut output = BufReader::new(output);
-        while let Some(&stored) = unsure.front()
-            && is_next(&mut output, &stored)?
+        while let Some((stored, _)) = unsure.front()
+            && is_next(&mut output, stored)?
+            && let Some((stored, note)) = unsure.pop_front()
         {
-            self.accept(stored);
-            unsure.pop_front();
+            self.accept(stored, note);
         }
         Ok(())
     }
@@ -170,6 +197,7 @@ impl History {
                 }
             }
             Entry::Account(account) => self.account = account,
+            Entry::EarlierNote(number, note) => drop(self.validators.insert(number, note.into())),
             Entry::Named(named) => self.identities.learn(named),
             Entry::Recipe(recipe) => self.recipe = Some(recipe),
             _ => {}
@@ -188,11 +216,13 @@ impl History {
             .values()
             .map(|(stored, text)| Entry::Kept(*stored, text));
         let spent = self.spent.attempts.iter().copied().map(Entry::Spent);
+        let validators = self.validators.iter();
         let account = Some(self.account).filter(|account| *account != Account::default());
         in_doubt
             .chain(keyed)
             .chain(kept)
             .chain(spent)
+            .chain(validators.map(|(&number, note)| Entry::EarlierNote(number, note)))
             .chain(account.map(Entry::Account))
             .chain(self.identities.names().map(Entry::Named))
             .chain(self.recipe.map(Entry::Recipe))
@@ -202,6 +232,7 @@ impl History {
     pub(super) fn is_blank(&self) -> bool {
         self.rows(|mark| mark != Mark::Undone).next().is_none()
             && self.account == Account::default()
+            && self.validators.is_empty()
     }
 
     /// Whether a request that must not run twice may have run.
@@ -222,30 +253,78 @@ impl History {
         self.keyed.get(&line).map(|(_, key)| key.checksum)
     }
 
+    /// The notes on the row's pages, if its chain has begun and not ended.
+    pub(crate) fn bookmarks(&self, number: u32) -> &[Box<[u8]>] {
+        self.chains.get(&number).map_or(&[], Vec::as_slice)
+    }
+
+    /// The note on the row's saved file, if that is being updated.
+    pub(crate) fn validators(&self, number: u32) -> Option<&[u8]> {
+        self.validators.get(&number).map(AsRef::as_ref)
+    }
+
+    /// Takes the notes off the records of saved files, which an update is about to drop.
+    pub(super) fn read_validators(&mut self, files: &Files) -> Result<()> {
+        files.read_records(|Span { stored, .. }, note| {
+            if stored.fate == Fate::Succeeded && !note.is_empty() {
+                self.validators.insert(stored.id.number, note.into());
+            }
+            Ok(())
+        })
+    }
+
+    /// Counts the chains that have that many `pages` as done, for this run alone.
+    pub(super) fn cap_chains(&mut self, pages: usize) {
+        for (&number, notes) in &self.chains {
+            let mark = &mut self.marks[number as usize];
+            if *mark == Mark::Begun && notes.len() >= pages {
+                *mark = Mark::Succeeded;
+            }
+        }
+    }
+
+    fn mark_chains(&mut self) {
+        for &number in self.chains.keys() {
+            let mark = &mut self.marks[number as usize];
+            if *mark == Mark::Undone {
+                *mark = Mark::Begun;
+            }
+        }
+    }
+
     fn end_of(&self, next: &Stored) -> u64 {
         self.length + u64::from(next.length)
     }
 
     /// The output has this record next.
-    fn accept(&mut self, stored: Stored) {
+    fn accept(&mut self, stored: Stored, note: Box<[u8]>) {
         self.length = self.end_of(&stored);
         self.records += 1;
         self.is_unsorted |= self
             .last
             .is_some_and(|last| last.id.number > stored.id.number);
-        self.last = Some(stored);
+        if stored.length > 0 {
+            self.last = Some(stored);
+        }
         self.kept.remove(&stored.id.number);
-        self.set_done(stored);
+        match stored.fate.is_page() {
+            true => self.chains.entry(stored.id.number).or_default().push(note),
+            false => self.set_done(stored),
+        }
     }
 
     fn set_done(&mut self, stored: Stored) {
         let mark = match stored.fate {
-            Fate::Succeeded | Fate::SucceededOnce => Mark::Succeeded,
+            Fate::Page | Fate::PageOnce => Mark::Begun,
+            Fate::Succeeded => Mark::Succeeded,
+            Fate::SucceededOnce => Mark::SucceededOnce,
             Fate::Failed => Mark::Failed,
             Fate::Unsent => Mark::Unsent,
             Fate::Unknown => Mark::Unknown,
         };
-        if mark == Mark::Succeeded {
+        if mark.is_success() {
+            self.chains.remove(&stored.id.number);
+            self.validators.remove(&stored.id.number);
             self.keyed.remove(&stored.id.number);
         }
         self.set(stored.id, mark);
@@ -288,15 +367,17 @@ impl History {
                 Mark::Unsent => true,
                 Mark::InDoubt if has_live_key() => true,
                 Mark::Unknown if has_live_key() => settings.retries(),
-                Mark::Failed => settings.retry_failed,
+                Mark::Failed => settings.retry_failed || settings.update,
+                Mark::Succeeded => settings.update,
                 Mark::Unknown | Mark::InDoubt => settings.retry_unknown,
-                Mark::Undone | Mark::Succeeded => false,
+                Mark::Undone | Mark::Begun | Mark::SucceededOnce => false,
             };
             if is_redone {
                 self.has_stale_records |= mark.has_record() && self.kept.remove(&line).is_none();
                 *mark = Mark::Undone;
             }
         }
+        self.mark_chains();
         // A row that repeats an id has another's record, and loses it when that one does.
         for number in 0..self.marks.len() as u32 {
             let original = self.identities.original(number);

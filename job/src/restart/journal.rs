@@ -146,7 +146,7 @@ mod tests {
     /// One written entry of any kind.
     fn entry() -> impl Strategy<Value = Vec<u8>> {
         let fate = proptest::sample::select(&Fate::ALL[..]);
-        (0..11usize, any::<(u32, u32, u64)>(), fate, ".{0,9}").prop_map(
+        (0..12usize, any::<(u32, u32, u64)>(), fate, ".{0,9}").prop_map(
             |(kind, numbers, fate, text)| {
                 let (line, fingerprint, long) = numbers;
                 let (id, at) = (
@@ -167,6 +167,7 @@ mod tests {
                 let all = [
                     Entry::Record(stored, text.as_bytes()),
                     Entry::Corrected(spend, line),
+                    Entry::EarlierNote(line, text.as_bytes()),
                     Entry::Account(Account {
                         total: Cost(long),
                         highest: (line > fingerprint).then_some(Cost(7)),

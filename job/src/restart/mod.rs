@@ -24,7 +24,7 @@ mod store;
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 
@@ -51,17 +51,23 @@ pub(crate) struct Restart<'a> {
 impl Restart<'_> {
     /// Takes the output over, and returns what earlier runs left of the job.
     pub(crate) fn open(&self, input: &mut Input) -> Result<(Store, History)> {
-        self.try_open(input).with_context(|| self.refusal())
+        let (store, history) = self.try_open(input).with_context(|| self.refusal())?;
+        Ok((store, self.capped(history)))
     }
 
     /// What [`open`](Self::open) would find, with nothing changed.
     pub(crate) fn inspect(&self, input: &mut Input) -> Result<History> {
         let files = Files::new(&self.output)?;
         let history = self.settings.resumes().then(|| self.recall(&files, input));
-        Ok(history
-            .transpose()
-            .with_context(|| self.refusal())?
-            .unwrap_or_default())
+        let history = history.transpose().with_context(|| self.refusal())?;
+        Ok(self.capped(history.unwrap_or_default()))
+    }
+
+    fn capped(&self, mut history: History) -> History {
+        if let Some(pages) = self.settings.max_pages {
+            history.cap_chains(pages.get());
+        }
+        history
     }
 
     fn refusal(&self) -> String {
@@ -78,7 +84,7 @@ impl Restart<'_> {
         let lock = files.lock()?;
         let history = self.recall(&files, input)?;
         if history.job.is_some() {
-            set_aside(&files.output, &history, &input.warnings)?;
+            set_aside(&files, &history, self.settings.has_pages(), &input.warnings)?;
             rewrite::rewrite(&files, &history, &self.description, None)?;
         } else {
             // A crash between these steps must not leave records that no journal knows.
@@ -148,6 +154,9 @@ impl Restart<'_> {
             then == now,
             "it was begun as {then}, and these settings give {now}"
         );
+        if self.settings.update {
+            history.read_validators(files)?;
+        }
         history.forget(self.settings);
         if self.settings.id.is_none() {
             history.verify(input)?;
@@ -158,12 +167,21 @@ impl Restart<'_> {
 
 /// Tells of what follows the output's last known record, before it is cut off. A torn record is of
 /// no use, but anything else may be the user's own, so that is copied to a file.
-fn set_aside(output: &Path, history: &History, warnings: &Warnings) -> Result<()> {
+fn set_aside(files: &Files, history: &History, has_pages: bool, warnings: &Warnings) -> Result<()> {
+    let (output, rest) = (
+        &files.output,
+        files.output_size()?.saturating_sub(history.length),
+    );
+    // A page is many lines, so it can be torn after a whole one.
+    let is_torn_page = has_pages
+        && history
+            .expected
+            .is_some_and(|page| rest < page.length.into());
     let mut file = BufReader::new(File::open(output)?);
     file.seek(SeekFrom::Start(history.length))?;
     let mut first = Vec::new();
     file.read_until(b'\n', &mut first)?;
-    if first.ends_with(b"\n") || !first.is_empty() && !history.expects_more {
+    if first.ends_with(b"\n") && !is_torn_page || !first.is_empty() && history.expected.is_none() {
         let aside = output.with_added_extension("dropped");
         io::copy(&mut first.chain(file), &mut open_to_append(&aside)?)?;
         warnings.give(Warning::UnknownLines(output.into(), aside));

@@ -60,7 +60,8 @@ fn each_that_stays(
     let mut index = 0;
     files.read_records(|span, note| {
         index += 1;
-        match index <= history.records && history.mark(span.stored.id.number).has_record() {
+        let Stored { id, fate, .. } = span.stored;
+        match index <= history.records && (fate.is_page() || history.mark(id.number).has_record()) {
             true => visit(span, note),
             false => Ok(()),
         }

@@ -12,6 +12,7 @@ use crate::cost::{Bill, Cost};
 use crate::error::{Error, ErrorKind};
 use crate::json::{Object, on_one_line};
 use crate::report::DryRun;
+use crate::request::Preview;
 use crate::restart::History;
 use crate::row::Row;
 use crate::secrets::Secrets;
@@ -42,7 +43,13 @@ impl Plan {
         let (mut found, mut written) = (DryRun::default(), Ok(()));
         let mut cost: Option<Cost> = None;
         let read = feed.run(&mut input, |planned, row| {
-            let request = feed.finish(planned, None);
+            let (mut request, shown) = (feed.finish(planned, None), feed.show(row));
+            if let Some(flaw) = shown
+                .data_ref::<Preview>()
+                .and_then(|upload| upload.flaw.as_ref())
+            {
+                request = request.invalid(flaw);
+            }
             match request.check() {
                 _ if Row::of(&request).original.is_some() => found.repeated += 1,
                 Ok(()) => {
@@ -53,7 +60,7 @@ impl Plan {
                 }
                 Err(_) => found.bad += 1,
             }
-            written = describe(&request, &feed.show(row), &secrets)
+            written = describe(&request, &shown, &secrets)
                 .and_then(|line| stream.write_all(&line))
                 .and_then(|()| if can_stall { stream.flush() } else { Ok(()) });
             written.is_ok()
@@ -85,6 +92,7 @@ fn describe(request: &Request, shown: &Request, secrets: &Secrets) -> io::Result
     let mut object = Object::new(&mut line);
     object.member("line", Some(row.line))?;
     object.member("id", echo.and_then(|echo| echo.id.as_ref()))?;
+    object.member("page", Some(row.page).filter(|&page| page > 1))?;
     object.member("method", request.host().map(|_| request.method().as_str()))?;
     object.member("url", Some(url).filter(|url| !url.is_empty()))?;
     if row.original.is_some() {
@@ -121,6 +129,10 @@ fn describe(request: &Request, shown: &Request, secrets: &Secrets) -> io::Result
         match on_one_line(&body).filter(|_| is_json) {
             Some(json) => object.member("json", Some(json))?,
             None => object.member("body", Some(&body).filter(|body| !body.is_empty()))?,
+        }
+        if let Some(upload) = shown.data_ref::<Preview>() {
+            let description = secrets.hide_credentials(upload.description.to_string());
+            object.member(upload.name, on_one_line(&description))?;
         }
         object.member("limit_key", shown.key_str())?;
         let estimate = Bill::of(request).and_then(|bill| bill.estimate);

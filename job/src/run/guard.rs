@@ -35,7 +35,9 @@ impl Guard {
     /// What an attempt has to wait for: what earlier runs spent, and then its entries.
     pub(super) fn before_send(self: &Arc<Self>, request: &Request) -> Option<Wait> {
         let wait = self.quotas.book(request);
-        if wait.is_zero() {
+        // The journal must have a page's record before it hears that the next one is being sent.
+        let follows_page = runs_once(request) && rows(request).any(|row| row.page > 1);
+        if wait.is_zero() && !follows_page {
             return self.journal(request);
         }
         if wait >= WORTH_A_WARNING {
@@ -45,6 +47,9 @@ impl Guard {
         let (this, request) = (self.clone(), request.clone());
         Some(Box::pin(async move {
             this.clock.sleep_until(this.clock.now() + wait).await;
+            if follows_page {
+                this.queue.flush(false).await;
+            }
             match this.journal(&request) {
                 Some(written) => written.await,
                 None => Ok(()),
@@ -112,7 +117,8 @@ impl Guard {
         if !record.fate().is_unrepeatable() || record.is_left_for_later() || record.is_postponed() {
             return;
         }
-        if record.row().original.is_some() {
+        // The pages before it could be lost, and a row that repeats an id has no result of its own.
+        if record.row().page > 0 || record.row().original.is_some() {
             return;
         }
         let before = std::mem::replace(&mut *record.row().journalled.lock(), Journalled::Kept);

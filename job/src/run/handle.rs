@@ -19,6 +19,7 @@ struct Shared {
     earlier: u64,
     done: AtomicU64,
     failed: AtomicU64,
+    pages: AtomicU64,
     commonest_failure: Mutex<Option<Reason>>,
     /// The rows for this run to do, once the input has been read to its end.
     to_do: OnceLock<u64>,
@@ -75,6 +76,7 @@ impl Handle {
             earlier,
             done,
             failed: self.0.failed.load(Relaxed),
+            pages: self.0.pages.load(Relaxed),
             total: self.0.to_do.get().map(|rows| earlier + rows).or(estimate),
         }
     }
@@ -86,6 +88,7 @@ impl Handle {
 
     pub(super) fn publish(&self, report: &Report) {
         self.0.done.store(report.done, Relaxed);
+        self.0.pages.store(report.pages, Relaxed);
         if self.0.failed.load(Relaxed) != report.failed {
             *self.0.commonest_failure.lock() = report.reasons.commonest().cloned();
             self.0.failed.store(report.failed, Relaxed);

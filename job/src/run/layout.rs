@@ -21,8 +21,11 @@ pub(super) fn layout(
     let fallback = &settings.fallback;
     let saves = settings.save_folder().is_some();
     let extracts = !settings.extract.is_empty();
-    let wants_more =
-        settings.body == Some(true) || settings.include || fallback.is_some() || extracts;
+    let wants_more = settings.body == Some(true)
+        || settings.include
+        || fallback.is_some()
+        || extracts
+        || settings.items.is_some();
     let only_fetches = matches!(planner.method(), Method::GET | Method::HEAD);
     let extension = settings
         .output
@@ -35,7 +38,8 @@ pub(super) fn layout(
             && only_fetches
             && !saves
             && !wants_more
-            && settings.cost_from.is_none() =>
+            && settings.cost_from.is_none()
+            && !settings.has_pages() =>
         {
             OutputFormat::Text
         }
@@ -55,6 +59,7 @@ pub(super) fn layout(
         _ if settings.body == Some(true) => Replies::All,
         _ if extracts => Replies::Unextracted,
         OutputFormat::Jsonl => Replies::All,
+        OutputFormat::Csv if settings.has_pages() => Replies::All,
         OutputFormat::Csv if planner.rows_are_requests() || planner.method() != Method::GET => {
             Replies::ExceptToGet
         }
@@ -68,6 +73,7 @@ pub(super) fn layout(
         let has_bodies = planner.replies != Replies::None;
         let optional = [
             ("id", settings.id.is_some()),
+            ("page", settings.has_pages()),
             ("cost", settings.cost_from.is_some()),
             ("tag", planner.rows_are_requests() || settings.tag.is_some()),
             ("meta", planner.rows_are_requests()),

@@ -18,7 +18,7 @@ mod plan;
 mod quota;
 mod reader;
 mod recorder;
-mod roster;
+mod rounds;
 mod ruling;
 mod send;
 mod sequence;
@@ -36,9 +36,11 @@ use reqflow_core::Client;
 
 use crate::error::{Error, ErrorKind};
 use crate::output::{Destination, Queue, Writer};
+use crate::pages::Paging;
 use crate::report::Report;
 use crate::restart::{History, Mark};
 use crate::settings::OutputFormat;
+use crate::warning::Warning;
 use feed::Feed;
 use guard::Guard;
 use handle::Cause;
@@ -48,7 +50,6 @@ use namesakes::Namesakes;
 pub(crate) use plan::Plan;
 use quota::Quotas;
 use recorder::Recorder;
-use roster::Roster;
 use send::{Checks, Sending};
 
 /// A job that has taken its output over, and is ready to send.
@@ -162,6 +163,7 @@ impl Run {
             queue: queue.clone(),
             handle: handle.clone(),
             report,
+            settings: settings.clone(),
             warnings: warnings.clone(),
             namesakes,
             expects_costs: ledger.clone().filter(|_| settings.cost_from.is_some()),
@@ -179,7 +181,7 @@ impl Run {
             && (!sending.ordered || !store.is_empty())
         {
             let feed = feed.clone();
-            store.sort_at_close(move || feed.roster.as_ref().map_or(Vec::new(), Roster::places));
+            store.sort_at_close(move || feed.places());
         }
 
         let no_thread = |cause| {
@@ -190,8 +192,12 @@ impl Run {
             move || handle.stop_because(Cause::OutputFailed)
         });
         let writer = writer.map_err(no_thread)?;
-        let rows = reader::start(feed, input, sending.lanes, handle.clone()).map_err(no_thread)?;
-        sending.run(client, rows, &mut recorder).await;
+        let rows =
+            reader::start(feed.clone(), input, sending.lanes, handle.clone()).map_err(no_thread)?;
+        sending.run(client, rows, feed.clone(), &mut recorder).await;
+        if feed.paging.as_ref().is_some_and(Paging::is_doubtful) {
+            warnings.give(Warning::NoNext);
+        }
         let written = off_thread(client, || writer.finish()).await?;
 
         let (mut report, causes) = (recorder.report, handle.take_causes());

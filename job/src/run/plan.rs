@@ -91,6 +91,13 @@ impl Plan {
                 serde_json::to_string(header.trim_start_matches('\u{feff}').trim_end())?
             ),
         };
+        let format = match &self.settings.next {
+            Some(next) => format!(
+                "{format}, paged by {}",
+                serde_json::to_string(&next.to_string())?
+            ),
+            None => format,
+        };
         let format = match &self.settings.id {
             Some(id) => format!(
                 "{format}, rows known by the id {}",

@@ -9,13 +9,16 @@ use super::handle::Handle;
 use super::ledger::Ledger;
 use super::namesakes::{Namesake, Namesakes};
 use crate::error::ErrorKind;
-use crate::output::{Layout, Queue, Record, is_disk_full};
+use crate::output::{Layout, Part, Queue, Record, is_disk_full};
+use crate::pages::Page;
 use crate::report::Report;
 use crate::restart::{Fate, Stored};
 use crate::row::RowId;
+use crate::settings::Settings;
 use crate::warning::{Warning, Warnings};
 
 pub(super) struct Recorder {
+    pub settings: Arc<Settings>,
     pub layout: Arc<Layout>,
     pub queue: Arc<Queue>,
     pub handle: Handle,
@@ -44,14 +47,14 @@ impl Recorder {
         Ok(())
     }
 
-    /// Waits only if the output has fallen behind.
-    pub(super) async fn record(&mut self, record: Record<'_>) {
-        if let Err(error) = self.try_record(record).await {
+    /// Writes a row's record, or those of one `page`. It waits only if the output has fallen behind.
+    pub(super) async fn record(&mut self, record: Record<'_>, page: Option<&Page>) {
+        if let Err(error) = self.try_record(record, page).await {
             self.handle.fail(ErrorKind::Output.because(error));
         }
     }
 
-    async fn try_record(&mut self, record: Record<'_>) -> io::Result<()> {
+    async fn try_record(&mut self, record: Record<'_>, page: Option<&Page>) -> io::Result<()> {
         if let Some(error) = record.error.filter(|error| is_disk_full(error)) {
             let message = anyhow!("{}", self.layout.secrets.hide(&format!("{error:#}")));
             self.handle.fail(ErrorKind::Save.because(message));
@@ -64,21 +67,49 @@ impl Recorder {
             return Ok(());
         }
         self.text.clear();
-        self.layout.write(record, &mut self.text)?;
         if let Some(original) = record.row().original {
-            return Box::pin(self.repeat(original.get(), record.row().id)).await;
+            return Box::pin(self.repeat(record, original.get())).await;
         }
+        self.write(record, page)?;
         self.check_cost(record);
-        self.report.count(record, &self.layout.secrets);
+        let next = page.and_then(|page| page.next.as_ref());
+        if next.is_none_or(|next| !self.settings.wants_page(next.page)) {
+            self.report.count(record, &self.layout.secrets);
+        }
         self.handle.publish(&self.report);
+
         let is_indexed = self.report.can_resume || self.namesakes.is_some();
-        let stored = is_indexed.then(|| record.stored(&self.text));
-        let waiting = self.queue_text(stored, &[]).await?;
+        let mut stored = is_indexed.then(|| record.stored(&self.text));
+        let note = match (&mut stored, next) {
+            (None, _) => None,
+            (Some(_), None) => record.validators(),
+            (Some(stored), Some(next)) => {
+                stored.fate = stored.fate.as_page();
+                Some(next.to_note())
+            }
+        };
+        let waiting = self.queue_text(stored, &note.unwrap_or_default()).await?;
         if let Some(stored) = stored.filter(|_| !waiting.is_empty()) {
             let original = self.text.clone();
             for namesake in waiting {
                 Box::pin(self.copy(&original, stored.fate, namesake)).await?;
             }
+        }
+        Ok(())
+    }
+
+    fn write(&mut self, mut record: Record<'_>, page: Option<&Page>) -> io::Result<()> {
+        self.report.pages += u64::from(page.is_some());
+        let Some(items) = page.and_then(|page| page.items.as_ref()) else {
+            return self.layout.write(record, &mut self.text);
+        };
+        self.report.items += items.len() as u64;
+        for item in items {
+            let part = Part::Element(item);
+            self.layout
+                .write(Record { part, ..record }, &mut self.text)?;
+            // Only the first has the page's cost, so that the records' costs add up.
+            record.cost = None;
         }
         Ok(())
     }
@@ -100,8 +131,14 @@ impl Recorder {
         Ok(waiting)
     }
 
-    /// Gives the row whose text is in hand the record of the `original`, as soon as there is one.
-    async fn repeat(&mut self, original: u32, id: RowId) -> io::Result<()> {
+    /// Gives a row that was not sent the record of the `original`, as soon as there is one.
+    async fn repeat(&mut self, record: Record<'_>, original: u32) -> io::Result<()> {
+        let id = record.row().id;
+        if self.settings.has_pages() {
+            // It gets none, or every item would be doubled.
+            return self.queue_repeat(id, Fate::Succeeded).await;
+        }
+        self.layout.write(record, &mut self.text)?;
         let namesakes = self.namesakes.as_mut().expect("the rows have ids");
         let own = self.text[..].into();
         match namesakes.read(original, &self.queue).await? {
@@ -114,15 +151,19 @@ impl Recorder {
     async fn copy(&mut self, original: &[u8], fate: Fate, to: Namesake) -> io::Result<()> {
         self.text.clear();
         self.layout.merge(original, &to.own, &mut self.text)?;
+        self.queue_repeat(to.id, fate).await
+    }
+
+    async fn queue_repeat(&mut self, id: RowId, fate: Fate) -> io::Result<()> {
         self.report.count_repeat(fate);
         self.handle.publish(&self.report);
-        let stored = Stored::new(to.id, fate, &self.text);
+        let stored = Stored::new(id, fate, &self.text);
         self.queue_text(Some(stored), &[]).await.map(drop)
     }
 
     /// Tells of the first good reply that states no cost, and stops if the budget depends on one.
     fn check_cost(&mut self, record: Record<'_>) {
-        let lacks_cost = |_: &mut _| record.is_ok() && record.cost().is_none();
+        let lacks_cost = |_: &mut _| record.is_ok() && record.cost.is_none();
         if let Some(ledger) = self.expects_costs.take_if(lacks_cost) {
             let warning = Warning::NoCost(record.row().line);
             match ledger.is_blind(record.request) {

@@ -4,16 +4,17 @@ use std::sync::Arc;
 
 use futures_util::{FutureExt, Stream, StreamExt};
 use reqflow_core::handoff::Receiver;
-use reqflow_core::{Batch, Client, Error, Outcome, Outcomes, Request};
+use reqflow_core::{Batch, Client, Error, Outcomes, Request};
 
 use super::dispatch::Lanes;
+use super::feed::Feed;
 use super::guard::{Guard, Wait};
 use super::handle::Handle;
 use super::ledger::Ledger;
 use super::plan::Plan;
 use super::recorder::Recorder;
-use super::ruling::{Referee, Ruling};
-use super::sequence::Sequence;
+use super::rounds::Rounds;
+use super::ruling::Referee;
 use crate::bulk::{self, Packing};
 use crate::error::ErrorKind;
 use crate::lane::Place;
@@ -45,7 +46,9 @@ pub(super) struct Checks {
 impl Sending {
     pub(super) fn new(plan: &Plan, checks: Checks) -> Self {
         let settings = plan.settings.clone();
-        let ordered = settings.ordered && !settings.shuffle;
+        // A page that was held back would be lost at a crash, so a file of them is sorted instead.
+        let is_sorted_later = settings.shuffle || settings.has_pages() && checks.guard.is_some();
+        let ordered = settings.ordered && !is_sorted_later;
         Self {
             ordered,
             can_stall: plan.input.can_stall(),
@@ -65,16 +68,18 @@ impl Sending {
         mut self,
         client: &Client,
         rows: Receiver<Request>,
+        feed: Arc<Feed>,
         recorder: &mut Recorder,
     ) {
         let settings = &self.settings;
         // The client would take a row that repeats an id, and so is not sent, for a failure.
-        let needs_referee = settings.item_error.is_some()
+        let needs_rounds = settings.has_pages()
+            || settings.item_error.is_some()
             || settings.token_command.is_some()
             || settings.id.is_some() && settings.fail_fast;
         match self.packing.take() {
             Some(packing) => self.run_in_bulk(client, packing, rows, recorder).await,
-            None if needs_referee => self.run_with_referee(client, rows, recorder).await,
+            None if needs_rounds => self.run_in_rounds(client, rows, feed, recorder).await,
             None => self.run_once_each(client, rows, recorder).await,
         }
     }
@@ -121,15 +126,16 @@ impl Sending {
             false => batch.stream(),
         });
         while let Some(outcome) = outcomes.next().await {
-            recorder.record(Record::from(&outcome)).await;
+            recorder.record(Record::from(&outcome), None).await;
         }
     }
 
     /// A row may take several requests, and fail though the client has accepted its reply.
-    async fn run_with_referee(
+    async fn run_in_rounds(
         self,
         client: &Client,
         rows: Receiver<Request>,
+        feed: Arc<Feed>,
         recorder: &mut Recorder,
     ) {
         let referee = Arc::new(Referee {
@@ -137,33 +143,20 @@ impl Sending {
             guard: self.checks.guard.clone(),
             handle: self.checks.handle.clone(),
         });
-        let mut sequence = self.ordered.then(Sequence::<(Outcome, Option<Error>)>::new);
-        let batch = match &sequence {
-            Some(sequence) => self.batch(client, sequence.pace(rows)),
-            None => self.batch(client, rows),
+        // A next page waits behind every row that has begun, and its cursor may expire. Lanes keep
+        // those few, and without them this does.
+        let has_lanes = match self.lanes {
+            Lanes::Off => false,
+            Lanes::ByKey => self.settings.limit_key.is_some(),
+            Lanes::ByHostAndKey => true,
         };
-        let mut outcomes = self.stoppable(batch.observe(referee.clone()).stream());
-        while let Some(outcome) = outcomes.next().await {
-            let fault = match referee.rule(&outcome) {
-                Ruling::Over(fault) => fault,
-                Ruling::Again(request) => {
-                    outcomes.push(request);
-                    continue;
-                }
-            };
-            let Some(sequence) = &mut sequence else {
-                let record = Record::from(&outcome).with_fault(fault.as_ref());
-                recorder.record(record).await;
-                continue;
-            };
-            let position = *outcome.request.data_ref().expect("the rows were paced");
-            let bytes = outcome.response().map_or(0, |reply| reply.body().len());
-            sequence.add(position, (outcome, fault), bytes, true);
-            while let Some((outcome, fault)) = sequence.take() {
-                let record = Record::from(&outcome).with_fault(fault.as_ref());
-                recorder.record(record).await;
-            }
-        }
+        let most_open = match self.settings.next.is_some() && !has_lanes {
+            true => self.settings.slots().saturating_mul(2),
+            false => usize::MAX,
+        };
+        let rounds = Rounds::new(referee.clone(), feed, self.ordered, most_open);
+        let batch = self.batch(client, rounds.pace(rows)).observe(referee);
+        rounds.run(self.stoppable(batch.stream()), recorder).await;
     }
 
     async fn run_in_bulk(
@@ -193,7 +186,7 @@ impl Sending {
         let handle = outcomes.handle();
         self.checks.handle.attach(move || handle.stop());
         while let Some(outcome) = outcomes.next().await {
-            recorder.record(bulk::record(&outcome)).await;
+            recorder.record(bulk::record(&outcome), None).await;
         }
     }
 }

@@ -1,30 +1,18 @@
-//! Putting finished rows back in the input's order, where the client cannot: a row that takes several
+//! Putting results back in the input's order, where the client cannot: a row that takes several
 //! requests is several outcomes to it.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::task::{Poll, ready};
 
-use futures_util::{Stream, StreamExt, stream};
-use reqflow_core::Request;
-
-/// With this many rows or bytes held back, no more rows are begun.
+/// The bounds on what is held back, which are those of an ordered batch.
 const MAX_ROWS: usize = 32_768;
 const MAX_BYTES: usize = 64 << 20;
 
-/// A row's place in the order in which this run began them.
-#[derive(Clone, Copy)]
-pub(super) struct Position(usize);
-
 /// Holds each row's results back until the rows before it have ended.
 pub(super) struct Sequence<T> {
-    /// The rows from the first that has not ended.
+    /// The rows from the first that has not been taken whole.
     rows: VecDeque<Held<T>>,
-    ended: usize,
+    taken: usize,
     bytes: usize,
-    /// How many rows may have been begun.
-    allowed: Arc<AtomicUsize>,
 }
 
 struct Held<T> {
@@ -36,32 +24,23 @@ impl<T> Sequence<T> {
     pub(super) fn new() -> Self {
         Self {
             rows: VecDeque::new(),
-            ended: 0,
+            taken: 0,
             bytes: 0,
-            allowed: Arc::new(MAX_ROWS.into()),
         }
     }
 
-    /// Gives each of `rows` its position, and pauses them while too much is held back. Only taking
-    /// a result ends a pause, and the task that does so polls them next, so it needs no waking.
-    pub(super) fn pace<S>(&self, mut rows: S) -> impl Stream<Item = Request> + use<T, S>
-    where
-        S: Stream<Item = Request> + Unpin,
-    {
-        let (allowed, mut begun) = (self.allowed.clone(), 0);
-        stream::poll_fn(move |cx| {
-            if begun >= allowed.load(Relaxed) {
-                return Poll::Pending;
-            }
-            let row = ready!(rows.poll_next_unpin(cx)).map(|row| row.data(Position(begun)));
-            begun += 1;
-            Poll::Ready(row)
-        })
+    pub(super) fn is_full(&self) -> bool {
+        self.bytes >= MAX_BYTES
     }
 
-    /// Adds a result of about that many `bytes`.
-    pub(super) fn add(&mut self, position: Position, result: T, bytes: usize, is_last: bool) {
-        let index = position.0 - self.ended;
+    /// How many rows, from the first, it has room for.
+    pub(super) fn allowed(&self) -> usize {
+        self.taken + if self.is_full() { 0 } else { MAX_ROWS }
+    }
+
+    /// Adds a result of about that many `bytes` for the row at `position`, from 0.
+    pub(super) fn add(&mut self, position: usize, result: T, bytes: usize, is_last: bool) {
+        let (index, bytes) = (position - self.taken, bytes.max(MAX_BYTES / MAX_ROWS));
         self.rows
             .resize_with(self.rows.len().max(index + 1), || Held {
                 results: VecDeque::new(),
@@ -76,15 +55,10 @@ impl<T> Sequence<T> {
     pub(super) fn take(&mut self) -> Option<T> {
         let is_over = |row: &mut Held<T>| row.has_ended && row.results.is_empty();
         while self.rows.pop_front_if(is_over).is_some() {
-            self.ended += 1;
+            self.taken += 1;
         }
-        let next = self
-            .rows
-            .front_mut()
-            .and_then(|row| row.results.pop_front());
-        self.bytes -= next.as_ref().map_or(0, |(_, bytes)| *bytes);
-        let room = if self.bytes < MAX_BYTES { MAX_ROWS } else { 0 };
-        self.allowed.store(self.ended + room, Relaxed);
-        next.map(|(result, _)| result)
+        let (result, bytes) = self.rows.front_mut()?.results.pop_front()?;
+        self.bytes -= bytes;
+        Some(result)
     }
 }

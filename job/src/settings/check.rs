@@ -2,14 +2,16 @@
 
 use anyhow::{Result, ensure};
 
-use super::{InputFormat, Settings};
+use super::{InputFormat, Next, Settings};
 use crate::cost::Cost;
+use crate::json::Pointer;
 use crate::text::same_name;
 
 impl Settings {
     pub(crate) fn check(&self) -> Result<()> {
         self.check_conflicts()?;
         self.check_bulk()?;
+        self.check_pages()?;
         self.check_replies()
     }
 
@@ -20,16 +22,35 @@ impl Settings {
         );
         let url = ("`url`", self.url.is_some());
         let bulk = ("`bulk`", self.bulk.is_some());
+        let json = ("`json`", self.json.is_some());
+        let data = ("`data`", !self.data.is_empty());
+        let upload = ("`upload_file`", self.upload_file.is_some());
+        let form = ("`form`", !self.form.is_empty());
+        let save = ("`save`", self.save_folder().is_some());
+        let next = ("`next`", self.next.is_some());
+        let items = ("`items`", self.items.is_some());
         let conflicts = [
+            (json, data),
+            (json, upload),
+            (json, form),
+            (data, upload),
+            (data, form),
+            (upload, form),
+            (next, upload),
+            (next, form),
+            (next, save),
+            (items, save),
+            (("`item_error`", self.item_error.is_some()), save),
+            (
+                ("`save_as`", self.save_as.is_some()),
+                ("`remote_name`", self.remote_name),
+            ),
+            (("`overwrite`", self.overwrite), ("`update`", self.update)),
             (url, ("`url_column`", self.url_column.is_some())),
             (url, ("`base_url`", self.base_url.is_some())),
             (
                 ("`no_header`", self.no_header),
                 ("this `input_format`", is_no_table),
-            ),
-            (
-                ("`json`", self.json.is_some()),
-                ("`data`", !self.data.is_empty()),
             ),
             (
                 ("`overwrite`", self.overwrite),
@@ -39,7 +60,11 @@ impl Settings {
                 ("`by_position`", self.by_position),
                 ("`matches`", !self.matches.is_empty()),
             ),
-            (bulk, ("`save`", self.save_folder().is_some())),
+            (bulk, save),
+            (bulk, upload),
+            (bulk, form),
+            (bulk, next),
+            (bulk, items),
             (bulk, ("`cost_from`", self.cost_from.is_some())),
             (bulk, ("`budget`", self.budget.is_some())),
             (bulk, ("`token_command`", self.token_command.is_some())),
@@ -69,10 +94,25 @@ impl Settings {
         );
         let matched = self.matches.iter().map(|pair| &pair.pointer);
         ensure!(
-            !matched
-                .chain(&self.item_error)
-                .any(|pointer| pointer.is_header()),
+            !matched.chain(&self.item_error).any(Pointer::is_header),
             "with `bulk`, a header is no one row's; give `matches` and `item_error` JSON pointers"
+        );
+        Ok(())
+    }
+
+    fn check_pages(&self) -> Result<()> {
+        let has_end = self.while_true.is_some() || self.max_pages.is_some();
+        ensure!(
+            self.next.is_some() || !has_end,
+            "`while_true` and `max_pages` need `next`, to say where the next page is"
+        );
+        ensure!(
+            has_end || self.items.is_some() || !self.next.as_ref().is_some_and(Next::counts),
+            "a count needs a way to tell the last page: `items`, `while_true` or `max_pages`"
+        );
+        ensure!(
+            !self.items.as_ref().is_some_and(Pointer::is_header),
+            "`items` takes a JSON pointer to an array"
         );
         Ok(())
     }
@@ -91,16 +131,15 @@ impl Settings {
             self.budget.is_none_or(|budget| Cost::new(budget).is_some()),
             "`budget` must be a number, and not below 0"
         );
-        if self.save_folder().is_some() {
-            ensure!(
-                self.item_error.is_none(),
-                "`item_error` and `save` cannot be used together"
-            );
-            ensure!(
-                self.pointers().all(|pointer| pointer.is_header()),
-                "`save` puts bodies in files, where no JSON pointer reaches; only header:NAME does"
-            );
-        }
+        let saves = self.save_folder().is_some();
+        ensure!(
+            !saves || self.pointers().all(Pointer::is_header),
+            "`save` puts bodies in files, where no JSON pointer reaches; only header:NAME does"
+        );
+        ensure!(
+            saves || !self.update,
+            "`update` is for saved files; name their folder with `save`"
+        );
         for (index, field) in self.extract.iter().enumerate() {
             let mut earlier = self.extract[..index].iter();
             ensure!(

@@ -2,6 +2,7 @@
 
 mod check;
 mod files;
+mod next;
 pub mod parse;
 mod values;
 
@@ -15,6 +16,8 @@ use crate::cost::Cost;
 use crate::json::Pointer;
 use crate::shard::{Shard, ShardBy};
 pub use files::Content;
+pub use next::Next;
+pub(crate) use next::Way;
 pub use values::{Assignment, Data, Extraction, InputFormat, Match, OutputFormat};
 
 /// What a job is told to do. [`Job::new`](crate::Job::new) checks it.
@@ -56,6 +59,10 @@ pub struct Settings {
     pub data: Vec<Data>,
     /// A template of a JSON body; `@FILE` reads one.
     pub json: Option<String>,
+    /// A template of the path of a file to send as the body, by default with PUT.
+    pub upload_file: Option<String>,
+    /// Templates of a multipart form's fields, each as `NAME=TEXT` or `NAME=@PATH`.
+    pub form: Vec<String>,
     /// A shell command that prints the secret `{{token}}`. It runs again when a 401 shows that to
     /// be stale.
     pub token_command: Option<String>,
@@ -81,6 +88,15 @@ pub struct Settings {
     /// Starts nothing new after the first failure.
     pub fail_fast: bool,
 
+    /// How one page of a row's reply leads to the next.
+    pub next: Option<Next>,
+    /// Where a page has its items, each of which gets a record.
+    pub items: Option<Pointer>,
+    /// Where a page says whether there are more. It is the command's `--while`.
+    pub while_true: Option<Pointer>,
+    /// The most pages to fetch for a row.
+    pub max_pages: Option<NonZero<usize>>,
+
     /// The file for the records, which gets a journal beside it.
     pub output: Option<PathBuf>,
     /// How to write records. The default goes by the output's extension.
@@ -99,6 +115,8 @@ pub struct Settings {
     pub save: Option<PathBuf>,
     /// A template of the saved files' names. The default is the row's line.
     pub save_as: Option<String>,
+    /// Names each saved file by the last segment of its URL.
+    pub remote_name: bool,
     /// Files that no saved body may replace, besides the input and the output.
     pub protected: Vec<PathBuf>,
 
@@ -108,6 +126,8 @@ pub struct Settings {
     pub retry_failed: bool,
     /// Resumes, and redoes the failed rows that may have run. This can send a request twice.
     pub retry_unknown: bool,
+    /// Resumes, and asks again for each saved file, to replace those that have changed or are gone.
+    pub update: bool,
     /// Replaces the output, and forgets what was sent.
     pub overwrite: bool,
 
@@ -155,16 +175,34 @@ impl Settings {
     /// The places in a reply that the job reads.
     pub(crate) fn pointers(&self) -> impl Iterator<Item = &Pointer> {
         let extracted = self.extract.iter().map(|field| &field.pointer);
-        extracted.chain(&self.cost_from).chain(&self.item_error)
+        let others = [
+            &self.cost_from,
+            &self.item_error,
+            &self.items,
+            &self.while_true,
+        ];
+        let next = self.next.as_ref().and_then(Next::pointer);
+        extracted.chain(others.into_iter().flatten()).chain(next)
+    }
+
+    /// Whether replies are read as pages.
+    pub(crate) fn has_pages(&self) -> bool {
+        self.next.is_some() || self.items.is_some()
+    }
+
+    /// Whether a row's page of that number is to be fetched.
+    pub(crate) fn wants_page(&self, page: u32) -> bool {
+        self.max_pages
+            .is_none_or(|most| page as usize <= most.get())
     }
 
     pub(crate) fn slots(&self) -> usize {
         self.concurrency.map_or(Self::CONCURRENCY, NonZero::get)
     }
 
-    /// Where bodies are saved, if they are. `save_as` alone saves in the current folder.
+    /// Where bodies are saved, if they are. A way to name them alone saves in the current folder.
     pub(crate) fn save_folder(&self) -> Option<&Path> {
-        let here = self.save_as.as_ref().map(|_| Path::new(""));
+        let here = (self.save_as.is_some() || self.remote_name).then_some(Path::new(""));
         self.save.as_deref().or(here)
     }
 
@@ -173,6 +211,6 @@ impl Settings {
     }
 
     pub(crate) fn resumes(&self) -> bool {
-        self.resume || self.retries()
+        self.resume || self.update || self.retries()
     }
 }

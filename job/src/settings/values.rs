@@ -111,7 +111,7 @@ impl FromStr for Extraction {
 }
 
 /// Reads `NAME=POINTER`. The error says to write what is `expected`.
-fn named_pointer(text: &str, expected: &str) -> Result<(String, Pointer), String> {
+pub(super) fn named_pointer(text: &str, expected: &str) -> Result<(String, Pointer), String> {
     let is_name = |name: &str| !name.trim().is_empty() && !name.contains(char::is_control);
     let pair = text.split_once('=').filter(|(name, _)| is_name(name));
     let (name, pointer) = pair.ok_or_else(|| format!("write {expected}"))?;

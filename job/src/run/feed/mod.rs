@@ -1,5 +1,8 @@
 //! Choosing the rows that this run does, and planning their requests.
 
+mod planned;
+mod roster;
+
 use std::num::NonZero;
 use std::sync::Arc;
 
@@ -8,27 +11,28 @@ use parking_lot::Mutex;
 use reqflow_core::Request;
 
 use super::plan::{Plan, Prepare};
-use super::roster::Roster;
-use crate::cost::Bill;
 use crate::input::{Input, Pass, RawRow, Shuffler};
 use crate::json::Pointer;
-use crate::lane::Place;
 use crate::loan::Lender;
 use crate::output::Queue;
-use crate::request::{Planner, partial_file};
+use crate::pages::Paging;
+use crate::request::{Planner, Preview};
 use crate::restart::{Entry, History, Mark, Recipe};
-use crate::row::{Echo, Journalled, Row, RowId, checksum};
+use crate::row::checksum;
 use crate::secrets::Secrets;
 use crate::settings::Settings;
 use crate::shard::{Shard, ShardBy};
 use crate::warning::{Warning, Warnings};
+pub(super) use planned::Planned;
+use roster::Roster;
 
 /// Goes through the input, leaving out the rows that are done and those of other shards.
 pub(super) struct Feed {
     planner: Mutex<Planner>,
     history: History,
     /// Only if rows have ids.
-    pub roster: Option<Roster>,
+    roster: Option<Roster>,
+    pub paging: Option<Paging>,
     settings: Arc<Settings>,
     cost_from: Option<Arc<Pointer>>,
     prepare: Option<Mutex<Prepare>>,
@@ -39,22 +43,6 @@ pub(super) struct Feed {
     journal: Option<Arc<Queue>>,
 }
 
-/// A row's request, which is not yet counted against any bound.
-pub(super) struct Planned {
-    pub request: Request,
-    echo: Echo,
-    row: Row,
-}
-
-impl Planned {
-    /// Removes what a killed run left of its body, since this one may never write there.
-    pub(super) fn remove_partial_file(&self) {
-        if let Some(file) = &self.echo.file {
-            let _ = std::fs::remove_file(partial_file(file.as_ref()));
-        }
-    }
-}
-
 impl Feed {
     pub(super) fn new(
         plan: Plan,
@@ -63,7 +51,12 @@ impl Feed {
     ) -> (Self, Input) {
         let identities = std::mem::take(&mut history.identities);
         let has_ids = plan.settings.id.is_some();
+        let paging = plan.settings.has_pages().then(|| {
+            let (settings, secrets) = (plan.settings.clone(), plan.layout.secrets.clone());
+            Paging::new(settings, plan.planner.has_page_template(), secrets)
+        });
         let feed = Self {
+            paging,
             roster: has_ids.then(|| Roster::new(identities, journal.clone())),
             cost_from: plan.settings.cost_from.clone().map(Arc::new),
             planner: Mutex::new(plan.planner),
@@ -148,6 +141,11 @@ impl Feed {
         Ok(true)
     }
 
+    /// For each row's number, its place in the input. It is empty unless rows have ids.
+    pub(super) fn places(&self) -> Vec<u32> {
+        self.roster.as_ref().map_or(Vec::new(), Roster::places)
+    }
+
     /// Takes the next row of the input, and returns its number.
     fn enrol(&self, row: RawRow<'_>) -> Result<u32> {
         let Some(roster) = &self.roster else {
@@ -183,9 +181,15 @@ impl Feed {
             return false;
         }
         let start = format!("{} {}\n", shown.method(), self.secrets.hide(shown.url()));
+        let upload = shown
+            .data_ref::<Preview>()
+            .map(|upload| upload.description.to_string());
+        let body = upload
+            .as_ref()
+            .map_or(&shown.body_bytes()[..], String::as_bytes);
         let recipe = Recipe {
             row: row.id(),
-            request: checksum(&[start.as_bytes(), shown.body_bytes()].concat()),
+            request: checksum(&[start.as_bytes(), body].concat()),
         };
         if self.history.recipe != Some(recipe) {
             if self
@@ -205,7 +209,7 @@ impl Feed {
     /// Keeps a row that has been corrected or added from taking the name of a later row's file.
     fn reserve_saved_files(&self, input: &mut Input) -> Result<()> {
         let mut rows = input.rows(Pass::Preview)?;
-        let is_saved = |mark| mark == Mark::Succeeded;
+        let is_saved = Mark::is_success;
         let mut left = self.history.rows(is_saved).count();
         while left > 0
             && let Some(row) = rows.next()?
@@ -219,58 +223,6 @@ impl Feed {
         Ok(())
     }
 
-    pub(super) fn plan(&self, row: RawRow<'_>) -> Planned {
-        let (number, original) = self.identify(row);
-        let (mut request, mut echo) = self.planner.lock().plan(row, number);
-        if let Some(prepare) = &self.prepare {
-            request = prepare.lock()(request);
-        }
-        if self.settings.is_billed() {
-            request = Bill::attach(request, self.cost_from.as_ref());
-        }
-        if original.is_some() {
-            request = request.invalid("an earlier row has the same id");
-            echo.file = None;
-        }
-        let needs_key = self.settings.idempotent.is_none()
-            && !request.method().is_idempotent()
-            && request.is_idempotent();
-        let key = needs_key.then(|| request.header_map().get("idempotency-key"));
-        let vital_key = key.flatten().map(|key| checksum(key.as_bytes()));
-        let earlier_key = self.history.live_key(number);
-        // With no key or with another, the server could not tell that it has seen the request.
-        let has_lost_key = earlier_key.is_some_and(|earlier| {
-            !request.is_idempotent() || vital_key.is_some_and(|key| key != earlier)
-        });
-        let is_in_doubt = self.history.mark(number) == Mark::InDoubt && original.is_none();
-        let interrupted = is_in_doubt || has_lost_key && !self.settings.retry_unknown;
-        // What the journal says of the earlier attempt stands, whatever becomes of this run's.
-        let journalled = match vital_key.is_some() && vital_key == earlier_key {
-            true => Journalled::MayHaveRun,
-            false => Journalled::Nothing,
-        };
-        if interrupted {
-            request = request.invalid("the run ended while this request was under way");
-        }
-        let row = Row {
-            id: RowId::new(number, row.text.as_bytes()),
-            line: row.line,
-            original,
-            interrupted,
-            vital_key,
-            journalled: Mutex::new(journalled),
-            place: None,
-            echo: None,
-        };
-        Planned { request, echo, row }
-    }
-
-    /// The row's request with placeholders for its secrets.
-    pub(super) fn show(&self, row: RawRow<'_>) -> Request {
-        let (number, _) = self.identify(row);
-        self.planner.lock().plan_for_show(row, number)
-    }
-
     /// Whether the row is this shard's, as far as that can be told without its request.
     fn may_be_ours(&self, line: u32) -> bool {
         match &self.roster {
@@ -282,22 +234,10 @@ impl Feed {
     fn is_ours(&self, Planned { request, row, .. }: &Planned) -> bool {
         let shard = self.settings.shard;
         match request.host() {
-            _ if self.roster.is_some() => true,
+            // A later page may be on any host.
+            _ if self.roster.is_some() || row.page > 1 => true,
             Some(host) if self.settings.shard_by == ShardBy::Host => shard.has_host(host),
             _ => row.interrupted || shard.has_line(row.line),
         }
-    }
-
-    /// The request with its [`Row`]. It waits while too much data waits to be given back.
-    pub(super) fn finish(&self, planned: Planned, place: Option<Place>) -> Request {
-        let Planned {
-            request,
-            mut echo,
-            row,
-        } = planned;
-        let size = echo.size();
-        echo.loan = self.lender.borrow(size);
-        let echo = (size > 0).then(|| Box::new(echo));
-        request.data(Row { place, echo, ..row })
     }
 }

@@ -1,0 +1,184 @@
+//! Reading a page: its items, and where the next one is.
+
+use std::borrow::Cow;
+use std::sync::atomic::Ordering::Relaxed;
+
+use reqflow_core::{Error, ErrorKind, Method, Request, Response};
+use serde_json::value::RawValue;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use super::{Bookmark, Paging, Trail};
+use crate::json::{Document, Pointer, is_null, says_nothing, text_of};
+use crate::row::Row;
+use crate::settings::Way;
+
+/// In bytes, which is as long as a URL can be.
+const MAX_CURSOR: usize = 64 << 10;
+
+/// A reply that is whole and makes sense as a page.
+pub(crate) struct Page {
+    /// `None` if the page itself is the record.
+    pub items: Option<Vec<Box<RawValue>>>,
+    /// `None` at the end of the chain.
+    pub next: Option<Bookmark>,
+}
+
+impl Paging {
+    /// Reads the `reply` to `request`, in a chain that began at `first_url` and has come along `trail`.
+    pub(crate) fn read(
+        &self,
+        request: &Request,
+        reply: &Response,
+        first_url: &str,
+        trail: &Trail,
+    ) -> Result<Page, Error> {
+        let (document, page) = (Document::of(reply), Row::of(request).page);
+        // An earlier run may have found this one.
+        self.has_found_next.fetch_or(page > 1, Relaxed);
+        // A status such as 404 gets here only if the client was told to accept it.
+        let is_blank = reply.body().is_empty() || !reply.status().is_success();
+        let list = match &self.settings.items {
+            _ if is_blank => None,
+            Some(pointer) => Some(find_list(&document, pointer)?),
+            None => None,
+        };
+        let parse = |list: &RawValue| serde_json::from_str(list.get()).unwrap_or_default();
+        let items = self.settings.items.as_ref();
+        let items: Option<Vec<_>> = items.map(|_| list.map(parse).unwrap_or_default());
+        let is_empty = match &items {
+            Some(items) => items.is_empty(),
+            None => !reply.status().is_success() || reply.body().trim_ascii() == b"[]",
+        };
+        let content = list.map_or(&reply.body()[..], |list| list.get().as_bytes());
+        let content = xxh3_64_with_seed(content, 1);
+
+        let next = match self.goes_on(&document, is_empty)? {
+            true => self.find_next(request, reply, &document, first_url)?,
+            false => None,
+        };
+        // A server that ignores the parameter would have the same items written again and again.
+        let leads_nowhere_new = |next: &Bookmark| {
+            next.place
+                .as_ref()
+                .is_none_or(|place| trail.has_place(place))
+        };
+        let counts = self.next().is_some_and(|next| next.counts());
+        if !is_empty && trail.has_items(content) && next.as_ref().map_or(counts, leads_nowhere_new)
+        {
+            let message = "this page repeats an earlier one; check the name of its parameter";
+            return Err(Error::new(ErrorKind::Redirect, message));
+        }
+        let next = next.map(|next| Bookmark {
+            page: page + 1,
+            after: content,
+            ..next
+        });
+        Ok(Page { items, next })
+    }
+
+    fn goes_on(&self, document: &Document<'_>, is_empty: bool) -> Result<bool, Error> {
+        let Some(pointer) = &self.settings.while_true else {
+            return Ok(!is_empty);
+        };
+        let is_false = |value: &RawValue| {
+            let text = text_of(value).unwrap_or_default();
+            says_nothing(value) || text.eq_ignore_ascii_case("false") || text == "0"
+        };
+        match document.find(pointer) {
+            Some(value) => Ok(!is_false(&value)),
+            None if is_empty => Ok(false),
+            None => Err(unreadable(format!("the page has nothing at {pointer}"))),
+        }
+    }
+
+    /// A bookmark that has only the next page's place.
+    fn find_next(
+        &self,
+        request: &Request,
+        reply: &Response,
+        document: &Document<'_>,
+        first_url: &str,
+    ) -> Result<Option<Bookmark>, Error> {
+        let Some(next) = self.next() else {
+            return Ok(None);
+        };
+        let value = next
+            .pointer()
+            .and_then(|pointer| self.value_at(document, pointer));
+        let url = match (&next.way, value) {
+            (Way::Count(..), _) => return Ok(Some(Bookmark::default())),
+            (Way::Link, _) => reply.link("next")?,
+            (_, None) => None,
+            (Way::Cursor(..), Some(cursor)) if cursor.get().len() > MAX_CURSOR => {
+                return Err(unreadable("the page's cursor is over 64 KiB".into()));
+            }
+            (Way::Cursor(..), Some(cursor)) => {
+                let place = Some(cursor.get().into());
+                return Ok(Some(Bookmark {
+                    place,
+                    ..Bookmark::default()
+                }));
+            }
+            (Way::Url(pointer), Some(value)) => Some(as_url(&value).ok_or_else(|| {
+                unreadable(format!(
+                    "the page has no URL at {pointer}; for a cursor, write NAME={pointer}"
+                ))
+            })?),
+        };
+        let follow = |url: String| {
+            let next = request.follow(reply, &url);
+            let unfit = |error| {
+                Error::new(
+                    ErrorKind::Redirect,
+                    format!("cannot follow the next page: {error}"),
+                )
+            };
+            next.check().map_err(unfit)?;
+            let has_left_origin = next.has_left_origin();
+            Ok(Bookmark {
+                place: Some(self.place_of(next.url(), first_url, has_left_origin)),
+                has_left_origin,
+                is_get: next.method() == Method::GET && next.body_bytes().is_empty(),
+                ..Bookmark::default()
+            })
+        };
+        url.map(follow).transpose()
+    }
+
+    /// The value at the pointer of `next`, unless it says that there is no next page.
+    fn value_at<'a>(
+        &self,
+        document: &'a Document<'_>,
+        pointer: &Pointer,
+    ) -> Option<Cow<'a, RawValue>> {
+        let value = document.find(pointer);
+        match value {
+            Some(_) => self.has_found_next.store(true, Relaxed),
+            None => self.has_missed_next.store(true, Relaxed),
+        }
+        value.filter(|value| !says_nothing(value))
+    }
+}
+
+/// An array, or a null for none. Anything else may be an error, and must not pass for the end.
+fn find_list<'a>(document: &'a Document<'_>, pointer: &Pointer) -> Result<&'a RawValue, Error> {
+    let json = document
+        .json()
+        .ok_or_else(|| unreadable("the page is not JSON".into()))?;
+    let list = pointer
+        .follow(json)
+        .filter(|list| list.get().starts_with('[') || is_null(list));
+    list.ok_or_else(|| unreadable(format!("the page has no array at {pointer}")))
+}
+
+/// A bare word or number would make a relative URL, but is far likelier to be a cursor.
+fn as_url(value: &RawValue) -> Option<String> {
+    let text = text_of(value)
+        .ok()
+        .filter(|_| value.get().starts_with('"'))?;
+    text.contains(['/', '?']).then(|| text.into())
+}
+
+fn unreadable(message: String) -> Error {
+    Error::new(ErrorKind::Decode, message)
+}

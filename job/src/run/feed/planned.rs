@@ -1,0 +1,196 @@
+//! A row's request, with all that this run knows of the row.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use reqflow_core::{Error, Outcome, Request};
+
+use super::Feed;
+use crate::cost::Bill;
+use crate::input::RawRow;
+use crate::lane::Place;
+use crate::loan::Loan;
+use crate::pages::{Bookmark, Page, Trail};
+use crate::request::{Subject, TokenUse, partial_file};
+use crate::restart::Mark;
+use crate::row::{Echo, Journalled, Row, RowId, checksum};
+use crate::validators::Validators;
+
+/// A row's request, which is not yet counted against any bound.
+pub(in crate::run) struct Planned {
+    pub request: Request,
+    echo: Echo,
+    pub(super) row: Row,
+    chain: Option<Chain>,
+}
+
+/// What the requests for one row's pages share, as their [`data`](Request::data).
+struct Chain {
+    /// The row's.
+    text: Box<str>,
+    first_url: String,
+    trail: Mutex<Trail>,
+    _loan: Option<Loan>,
+}
+
+impl Planned {
+    /// Removes what a killed run left of its body, unless the download can go on from there. This
+    /// run may never write there.
+    pub(in crate::run) fn remove_partial_file(&self) {
+        if let Some(file) = self.echo.file.as_ref().filter(|_| !self.echo.is_continued) {
+            let _ = std::fs::remove_file(partial_file(file.as_ref()));
+        }
+    }
+}
+
+impl Feed {
+    /// The row's first request in this run.
+    pub(in crate::run) fn plan(&self, row: RawRow<'_>) -> Planned {
+        let (number, original) = self.identify(row);
+        let notes = self.history.bookmarks(number).iter();
+        let bookmarks = Vec::from_iter(notes.filter_map(|note| Bookmark::from_note(note)));
+        let bookmark = bookmarks.last();
+        let subject = Subject {
+            row,
+            number,
+            bookmark,
+        };
+        let (mut request, mut echo) = self.planner.lock().plan(subject);
+        let mut chain = None;
+        if let Some(paging) = &self.paging {
+            let first_url = request.url().to_owned();
+            let mut trail = paging.trail(&first_url);
+            bookmarks.iter().for_each(|bookmark| trail.add(bookmark));
+            request = paging.turn(request, &mut echo, bookmark, &trail);
+            chain = Some(Chain {
+                text: row.text.into(),
+                first_url,
+                trail: Mutex::new(trail),
+                _loan: None,
+            });
+        }
+        if let Some(note) = self.history.validators(number) {
+            let token = request.data_ref::<Arc<TokenUse>>().cloned();
+            request = Validators::ask(request, note, &echo, move || token.as_ref()?.verdict());
+        }
+        let (mut request, mut row) = self.prepare(request, subject);
+        if original.is_some() {
+            request = request.invalid("an earlier row has the same id");
+            (row.original, echo.file) = (original, None);
+        } else if self.recall(&request, &mut row) {
+            request = request.invalid("the run ended while this request was under way");
+        }
+        Planned {
+            request,
+            echo,
+            row,
+            chain,
+        }
+    }
+
+    /// Gives the job's caller the last word on `request`.
+    fn prepare(&self, mut request: Request, subject: Subject<'_>) -> (Request, Row) {
+        if let Some(prepare) = &self.prepare {
+            request = prepare.lock()(request);
+        }
+        if self.settings.is_billed() {
+            request = Bill::attach(request, self.cost_from.as_ref());
+        }
+        let needs_key = self.settings.idempotent.is_none()
+            && !request.method().is_idempotent()
+            && request.is_idempotent();
+        let key = needs_key.then(|| request.header_map().get("idempotency-key"));
+        let first_page = self.paging.is_some().into();
+        let row = Row {
+            id: RowId::new(subject.number, subject.row.text.as_bytes()),
+            line: subject.row.line,
+            page: subject
+                .bookmark
+                .map_or(first_page, |bookmark| bookmark.page),
+            vital_key: key.flatten().map(|key| checksum(key.as_bytes())),
+            ..Row::default()
+        };
+        (request, row)
+    }
+
+    /// Tells `row` what earlier runs did with its `request`, and returns whether that must not go.
+    fn recall(&self, request: &Request, row: &mut Row) -> bool {
+        let earlier_key = self.history.live_key(row.id.number);
+        // With no key or with another, the server could not tell that it has seen the request.
+        let has_lost_key = earlier_key.is_some_and(|earlier| {
+            !request.is_idempotent() || row.vital_key.is_some_and(|key| key != earlier)
+        });
+        // What the journal says of the earlier attempt stands, whatever becomes of this run's.
+        if row.vital_key.is_some() && row.vital_key == earlier_key {
+            *row.journalled.get_mut() = Journalled::MayHaveRun;
+        }
+        row.interrupted = self.history.mark(row.id.number) == Mark::InDoubt
+            || has_lost_key && !self.settings.retry_unknown;
+        row.interrupted
+    }
+
+    /// The row's request with placeholders for its secrets.
+    pub(in crate::run) fn show(&self, row: RawRow<'_>) -> Request {
+        let subject = Subject::first(row, self.identify(row).0);
+        self.planner.lock().plan_for_show(subject)
+    }
+
+    /// The request with its [`Row`]. It waits while too much data waits to be given back.
+    pub(in crate::run) fn finish(&self, planned: Planned, place: Option<Place>) -> Request {
+        let Planned {
+            request,
+            mut echo,
+            row,
+            chain,
+        } = planned;
+        let Some(chain) = chain else {
+            echo.loan = self.lender.borrow(echo.size());
+            return with_row(request, Row { place, ..row }, echo);
+        };
+        let _loan = self.lender.borrow(echo.size() + chain.text.len());
+        let request = with_row(request, Row { place, ..row }, echo);
+        request.data(Arc::new(Chain { _loan, ..chain }))
+    }
+
+    /// Reads a good reply as a page, if the job has those. Also gives the request for the next
+    /// page, if this run is to fetch one.
+    pub(in crate::run) fn read_page(
+        &self,
+        outcome: &Outcome,
+    ) -> Result<Option<(Page, Option<Request>)>, Error> {
+        let (request, chain) = (&outcome.request, outcome.request.data_ref::<Arc<Chain>>());
+        let (Some(paging), Some(chain), Ok(reply)) = (&self.paging, chain, &outcome.result) else {
+            return Ok(None);
+        };
+        let mut trail = chain.trail.lock();
+        let page = paging.read(request, reply, &chain.first_url, &trail)?;
+        let bookmark = page
+            .next
+            .as_ref()
+            .filter(|next| self.settings.wants_page(next.page));
+        let next = bookmark.map(|next| {
+            trail.add(next);
+            let &Row { id, line, .. } = Row::of(request);
+            let row = RawRow {
+                line,
+                text: &chain.text,
+                flaw: None,
+            };
+            let subject = Subject {
+                row,
+                number: id.number,
+                bookmark,
+            };
+            let (first, mut echo) = self.planner.lock().plan(subject);
+            let request = paging.turn(first, &mut echo, bookmark, &trail);
+            let (request, row) = self.prepare(request, subject);
+            with_row(request, row, echo).data(chain.clone())
+        });
+        Ok(Some((page, next)))
+    }
+}
+
+fn with_row(request: Request, row: Row, echo: Echo) -> Request {
+    let echo = (echo.size() > 0).then(|| Box::new(echo));
+    request.data(Row { echo, ..row })
+}
