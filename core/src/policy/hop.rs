@@ -190,7 +190,7 @@ fn is_respelling(from: &Url, to: &Url) -> bool {
 impl Trail {
     fn keeps(&self, name: &HeaderName) -> bool {
         match name.as_str() {
-            "user-agent" | "range" => true,
+            "user-agent" | "range" | "if-none-match" | "if-modified-since" => true,
             name if name == "accept" || name.starts_with("accept-") => true,
             name if name.starts_with("content-") || name == "idempotency-key" => {
                 !self.detour.turned_to_get
