@@ -23,6 +23,7 @@ use anyhow::Result;
 use reqflow::job::Source;
 
 pub use console::{Frontend, Snapshot};
+use options::BRIEF;
 pub use run::{Exit, Invocation};
 use terminal::Terminal;
 
@@ -44,10 +45,12 @@ fn try_main(arguments: &[OsString]) -> Result<Exit> {
     let mut text = Vec::new();
     if let Some(shell) = options.completions {
         clap_complete::generate(shell, &mut Invocation::command(), "reqflow", &mut text);
+    } else if options.brief {
+        text.extend(BRIEF.bytes());
     } else if options.man {
         clap_mangen::Man::new(Invocation::command()).render(&mut text)?;
     } else if options.inputs.is_empty() && io::stdin().is_terminal() {
-        Invocation::command().print_help()?;
+        io::stdout().write_all(BRIEF.as_bytes())?;
         return Ok(Exit::CouldNotRun);
     } else {
         // Catching this turns a file that reaches its size limit into an ordinary failed write.
@@ -59,16 +62,5 @@ fn try_main(arguments: &[OsString]) -> Result<Exit> {
     match io::stdout().write_all(&text) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(Exit::Succeeded),
-    }
-}
-
-/// Property tests try the same cases in every run.
-#[cfg(test)]
-fn seeded() -> proptest::test_runner::Config {
-    proptest::test_runner::Config {
-        cases: 2000,
-        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..Default::default()
     }
 }

@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
-use clap::{Args, CommandFactory, FromArgMatches, Parser, value_parser};
+use clap::{ArgAction, Args, CommandFactory, FromArgMatches, Parser, value_parser};
 use reqflow::job::parse::{self, method, timeout};
 use reqflow::job::{Assignment, Data, InputFormat, OutputFormat, Shard, ShardBy};
 use reqflow::{Method, Rate, RuntimeKind, TransportKind};
@@ -24,6 +24,9 @@ use pages::PageOptions;
 use paid::PaidOptions;
 use values::one_of;
 pub(crate) use values::{Cap, NamedLimit, PerHost, Statuses};
+
+/// What `-h` prints. It fits a screen of 80 by 24.
+pub(crate) const BRIEF: &str = include_str!("brief.txt");
 
 const EXAMPLES: &str = r#"Examples:
   Print "200 https://…" for each URL of a list:
@@ -40,6 +43,13 @@ const EXAMPLES: &str = r#"Examples:
   Download files, four at a time from each host:
     reqflow images.csv --per-host 4 --save images --save-as '{{id}}.jpg'
 
+  Put a model's answers in a column, within a budget:
+    reqflow prompts.csv -K api.conf --extract answer=/choices/0/message/content \
+      --cost-from /usage/total_tokens --budget 2000000 --resume -o answers.csv
+
+  Export every item of a paged API:
+    reqflow https://api.example/issues --next link --items '' --resume -o issues.jsonl
+
   Make JSON-RPC calls, a hundred to a request:
     reqflow calls.jsonl --url https://rpc.example --bulk 100 --match id=/id --item-error /error
 
@@ -51,7 +61,7 @@ Exit status:
 /// every one.
 #[derive(Parser, Clone)]
 #[command(name = "reqflow", version, after_help = EXAMPLES, args_override_self = true)]
-#[command(max_term_width = 100)]
+#[command(max_term_width = 100, disable_help_flag = true)]
 pub(crate) struct Options {
     /// A file of URLs, JSON or CSV, perhaps gzipped; `-` for standard input; or the URLs themselves
     #[arg(value_name = "INPUT", value_hint = clap::ValueHint::FilePath)]
@@ -59,6 +69,12 @@ pub(crate) struct Options {
     /// Read options from a file, one a line
     #[arg(short = 'K', long, value_name = "FILE")]
     pub config: Vec<PathBuf>,
+    /// Print a few examples, and the main options
+    #[arg(short = 'h')]
+    pub brief: bool,
+    /// Print every option
+    #[arg(long, action = ArgAction::HelpShort)]
+    help: Option<bool>,
     /// Print a completion script
     #[arg(long, value_name = "SHELL")]
     pub completions: Option<clap_complete::Shell>,

@@ -110,17 +110,36 @@ impl FromStr for NamedLimit {
 
 #[cfg(test)]
 mod tests {
-    use proptest::prelude::*;
-
     use super::*;
 
-    proptest! {
-        #![proptest_config(crate::seeded())]
-
-        #[test]
-        fn no_text_makes_a_parser_panic(text in r"[0-9.eE+\-=:/, a-zµ٣]{0,12}|[0-9]{0,400}[a-z]?|\PC{0,8}") {
-            let _ = count(&text);
-            let _ = (text.parse::<Statuses>(), text.parse::<NamedLimit>());
+    #[test]
+    fn no_short_text_makes_a_parser_panic() {
+        let pieces = [
+            "",
+            "0",
+            "200",
+            "99999999999999999999",
+            "-",
+            "=",
+            "/",
+            ",",
+            ".",
+            "e",
+            "s",
+            " ",
+            "µ",
+        ];
+        let mut texts = vec![String::new()];
+        for _ in 0..4 {
+            texts = Vec::from_iter(
+                texts
+                    .iter()
+                    .flat_map(|text| pieces.map(|piece| format!("{text}{piece}"))),
+            );
+        }
+        for text in texts {
+            let _ = (count(&text), text.parse::<Statuses>());
+            let _ = format!("a={text}").parse::<NamedLimit>();
         }
     }
 }

@@ -17,6 +17,7 @@ mod overwriting;
 mod pace;
 mod pages;
 mod paid;
+mod recipes;
 mod report;
 mod restart;
 mod secrets;

@@ -77,3 +77,15 @@ fn the_help_completions_manual_and_reference_have_every_option() {
         assert!(missing.is_empty(), "{missing:?}");
     }
 }
+
+#[test]
+fn the_brief_help_fits_a_screen_starts_with_examples_and_names_only_real_options() {
+    let [brief, whole] =
+        ["-h", "--help"].map(|flag| Folder::new().run(flag).exits(0).stdout.clone());
+    assert!(brief.starts_with("Examples:") && brief.lines().count() < 24);
+    assert!(brief.lines().all(|line| line.chars().count() < 80));
+    let words = |text: &str| Vec::from_iter(text.split([' ', ',', '\n']).map(String::from));
+    for option in words(&brief).iter().filter(|word| word.starts_with('-')) {
+        assert!(words(&whole).contains(option), "{option}");
+    }
+}

@@ -49,7 +49,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::{Assignment, Match};
+    use crate::{Assignment, Extraction, Match, Next};
 
     proptest! {
         #![proptest_config(crate::seeded())]
@@ -58,6 +58,7 @@ mod tests {
         fn no_text_makes_a_parser_panic(text in r"[0-9.eE+\-=:/, a-zµ٣]{0,12}|[0-9]{0,400}[a-z]?|\PC{0,8}") {
             let _ = (duration(&text), size(&text), method(&text));
             let _ = (text.parse::<Assignment>(), text.parse::<Match>());
+            let _ = (text.parse::<Extraction>(), text.parse::<Next>());
         }
 
         #[test]

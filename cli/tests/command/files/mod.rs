@@ -21,7 +21,7 @@ pub(crate) struct Site {
 
 impl Site {
     /// `/SIZE/NAME` has that many random bytes, which differ from version to version.
-    fn content(&self, path: &str) -> (Vec<u8>, String) {
+    pub(crate) fn content(&self, path: &str) -> (Vec<u8>, String) {
         let version = self
             .versions
             .lock()
@@ -70,14 +70,14 @@ impl Site {
         reply.chunks(chunks).trickle(Duration::from_millis(2))
     }
 
-    pub(crate) fn start(&self) -> Server {
+    fn start(&self) -> Server {
         let this = self.clone();
         Server::start(move |request| this.answer(request))
     }
 
     /// `got` has each of these files as it is now, and nothing else.
     #[track_caller]
-    pub(crate) fn assert_saved(&self, folder: &Folder, paths: &[String]) {
+    fn assert_saved(&self, folder: &Folder, paths: &[String]) {
         for path in paths {
             let name = path.rsplit('/').next().unwrap();
             assert!(

@@ -30,7 +30,7 @@ fn parameter<'a>(request: &'a Received, name: &str) -> Option<&'a str> {
 }
 
 /// `/CHAIN/COUNT?from=N` has ten of the items from N on, and says where the next page is in every way.
-pub(crate) fn listing(request: &Received) -> Reply {
+fn listing(request: &Received) -> Reply {
     page_from(
         request,
         parameter(request, "from").map_or(0, |from| from.parse().unwrap()),
