@@ -270,6 +270,29 @@ fn after_a_kill_only_the_rows_in_flight_are_in_doubt_though_others_were_held_bac
 }
 
 #[test]
+fn a_key_lets_a_row_go_again_only_alone_as_it_went() {
+    for (size, resent) in [(1, json!([1])), (2, json!([3]))] {
+        let server = holding_the_first(&Gate::new());
+        let folder = calls(["get"; 3]);
+        let job = |size| {
+            format!(
+                "in.jsonl {} -H 'Idempotency-Key: k' -c 1 -o out.jsonl --resume",
+                rpc(&server, size)
+            )
+        };
+        let running = folder.start(job(size));
+        wait_until("the first request", || server.hits("/") == 1);
+        drop(running);
+
+        let _running = folder.start(job(3));
+        wait_until("the first request of the next run", || {
+            server.hits("/") >= 2
+        });
+        assert_eq!(packs(&server)[1], resent);
+    }
+}
+
+#[test]
 fn an_interrupt_lets_a_request_finish_and_resume_does_the_rest() {
     let gate = Gate::new();
     let server = holding_the_first(&gate);

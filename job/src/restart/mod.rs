@@ -13,6 +13,10 @@
 //!
 //! So a crash leaves in doubt only the requests that were in flight, and the output itself needs
 //! no sync on the way.
+//!
+//! A row with pages has one record here for each page. Each but the last is noted with the place of
+//! the next, and leaves the row open. Pages are not kept, so a crash leaves one that was not yet
+//! written in doubt too.
 
 mod entry;
 mod files;

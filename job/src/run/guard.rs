@@ -6,10 +6,11 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use reqflow_core::{Attempt, BoxFuture, Error, ErrorKind, Observer, Outcome, Request, Spawner};
 
+use super::plan::Plan;
 use super::quota::Quotas;
 use crate::bulk::Packed;
 use crate::output::{Layout, Queue, Record};
-use crate::restart::{Entry, SentKey, Timestamp};
+use crate::restart::{Entry, SentKey, Spent, Timestamp};
 use crate::row::{Journalled, Row};
 use crate::warning::{Warning, Warnings};
 
@@ -18,20 +19,38 @@ const WORTH_A_WARNING: Duration = Duration::from_secs(2);
 
 /// Tells the journal what becomes of each request that must not run twice, or that a rate counts.
 pub(super) struct Guard {
-    pub queue: Arc<Queue>,
-    pub layout: Arc<Layout>,
-    pub quotas: Quotas,
-    pub clock: Arc<dyn Spawner>,
-    pub warnings: Warnings,
-    pub warned: Once,
+    queue: Arc<Queue>,
+    layout: Arc<Layout>,
+    quotas: Quotas,
+    clock: Arc<dyn Spawner>,
+    warnings: Warnings,
+    warned: Once,
     /// Whether a ledger's total has to be written before each attempt, and whether synced.
-    pub is_billed: bool,
-    pub has_budget: bool,
+    is_billed: bool,
+    has_budget: bool,
 }
 
 pub(super) type Wait = BoxFuture<'static, Result<(), Error>>;
 
 impl Guard {
+    pub(super) fn new(
+        plan: &Plan,
+        spent: Spent,
+        queue: Arc<Queue>,
+        clock: Arc<dyn Spawner>,
+    ) -> Self {
+        Self {
+            queue,
+            layout: plan.layout.clone(),
+            quotas: Quotas::new(&plan.settings.rates, spent),
+            clock,
+            warnings: plan.input.warnings.clone(),
+            warned: Once::new(),
+            is_billed: plan.settings.is_billed(),
+            has_budget: plan.settings.budget.is_some(),
+        }
+    }
+
     /// What an attempt has to wait for: what earlier runs spent, and then its entries.
     pub(super) fn before_send(self: &Arc<Self>, request: &Request) -> Option<Wait> {
         let wait = self.quotas.book(request);
@@ -47,8 +66,8 @@ impl Guard {
         let (this, request) = (self.clone(), request.clone());
         Some(Box::pin(async move {
             this.clock.sleep_until(this.clock.now() + wait).await;
-            if follows_page {
-                this.queue.flush(false).await;
+            if follows_page && !this.queue.flush(false).await {
+                return Err(unwritten());
             }
             match this.journal(&request) {
                 Some(written) => written.await,
@@ -66,7 +85,6 @@ impl Guard {
             let is_alone = rows(request).count() == 1;
             rows(request).for_each(|row| self.before_attempt(row, is_alone));
         }
-        let unwritten = || Error::new(ErrorKind::Cancelled, "the journal cannot be written");
         // A double send or an overspent budget is worth a sync. An overspent rate is not.
         let has_entries = runs_once || spend.is_some() || self.is_billed;
         let written = has_entries.then(|| self.queue.flush(runs_once || self.has_budget))?;
@@ -148,6 +166,10 @@ impl Observer for Guard {
             self.keep(outcome.into());
         }
     }
+}
+
+fn unwritten() -> Error {
+    Error::new(ErrorKind::Cancelled, "the journal cannot be written")
 }
 
 /// Whether it must not run twice: now, or once its key has expired.

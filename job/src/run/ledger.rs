@@ -4,6 +4,7 @@
 //! journal has the total before each send, so an attempt that a crash cuts off stays counted.
 
 use std::collections::{HashMap, VecDeque};
+use std::fmt;
 use std::sync::Arc;
 
 use futures_channel::oneshot;
@@ -16,6 +17,7 @@ use crate::output::Queue;
 use crate::report::Spending;
 use crate::restart::{Account, Entry};
 use crate::row::Row;
+use crate::settings::Settings;
 
 pub(super) struct Ledger {
     budget: Option<Cost>,
@@ -30,6 +32,9 @@ struct State {
     account: Account,
     /// The estimates of the attempts in flight, by their rows' numbers.
     held: HashMap<u32, Cost>,
+    /// Those of the attempts that have run and been redirected. Nothing may wait for them in
+    /// a slot, which they may need.
+    redirected: HashMap<u32, Cost>,
     /// The attempts that do not fit until those in flight have ended, oldest first.
     waiting: VecDeque<Waiter>,
     /// How many true costs this run has seen.
@@ -39,18 +44,31 @@ struct State {
 struct Waiter {
     row: u32,
     estimate: Option<Cost>,
-    admit: oneshot::Sender<()>,
+    admit: oneshot::Sender<Result<(), Error>>,
 }
 
+/// The source of the error of an attempt that has given its slot up, and should be made again.
+#[derive(Debug)]
+pub(super) struct Deferred;
+
+impl fmt::Display for Deferred {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("it waits for the cost of a request that was redirected")
+    }
+}
+
+impl std::error::Error for Deferred {}
+
 impl Ledger {
+    /// `None` unless the job adds up what it costs.
     pub(super) fn new(
-        budget: Option<Cost>,
+        settings: &Settings,
         account: Account,
         journal: Option<Arc<Queue>>,
         handle: Handle,
-    ) -> Self {
-        Self {
-            budget,
+    ) -> Option<Arc<Self>> {
+        let ledger = Self {
+            budget: settings.own_budget(),
             earlier: account.total,
             journal,
             handle,
@@ -58,7 +76,8 @@ impl Ledger {
                 account,
                 ..State::default()
             }),
-        }
+        };
+        settings.is_billed().then(|| Arc::new(ledger))
     }
 
     pub(super) fn spending(&self) -> Spending {
@@ -86,8 +105,8 @@ impl Ledger {
         let (admit, admitted) = oneshot::channel();
         {
             let mut state = self.state.lock();
-            // The next hop of a redirect is part of the same attempt.
-            if state.held.contains_key(&row) {
+            if let Some(estimate) = state.redirected.remove(&row) {
+                state.held.insert(row, estimate);
                 return Ok(());
             }
             let estimate = bill.estimate;
@@ -98,14 +117,17 @@ impl Ledger {
             });
             self.serve(state);
         }
-        let spent = |_| Error::new(ErrorKind::Cancelled, "the budget is spent");
-        admitted.await.map_err(spent)
+        admitted.await.unwrap_or_else(|_| Err(no_room()))
     }
 
     /// Ends the row's attempt, with the cost that `cost` makes of its estimate.
     fn settle(&self, row: u32, bill: &Bill, cost: impl FnOnce(Cost) -> Cost) {
         let mut state = self.state.lock();
-        let Some(estimate) = state.held.remove(&row) else {
+        let Some(estimate) = state
+            .held
+            .remove(&row)
+            .or_else(|| state.redirected.remove(&row))
+        else {
             return state.waiting.retain(|waiter| waiter.row != row);
         };
         let (stated, account) = (bill.latest(), &mut state.account);
@@ -113,6 +135,14 @@ impl Ledger {
         account.highest = account.highest.max(stated);
         state.samples += usize::from(stated.is_some());
         self.serve(state);
+    }
+
+    fn redirect(&self, row: u32) {
+        let mut state = self.state.lock();
+        if let Some(estimate) = state.held.remove(&row) {
+            state.redirected.insert(row, estimate);
+            self.serve(state);
+        }
     }
 
     /// Lets the waiting attempts go while they fit, and stops the run once none ever will.
@@ -128,10 +158,15 @@ impl Ledger {
         if let Some(journal) = &self.journal {
             journal.note(Entry::Account(state.account));
         }
-        let is_spent = state.held.is_empty() && !std::mem::take(&mut state.waiting).is_empty();
+        let is_stuck = state.held.is_empty() && !state.waiting.is_empty();
+        let is_spent = is_stuck && state.redirected.is_empty();
+        let refused = is_stuck.then(|| std::mem::take(&mut state.waiting));
         drop(state);
         for admit in admitted {
-            let _ = admit.send(());
+            let _ = admit.send(Ok(()));
+        }
+        for waiter in refused.into_iter().flatten().filter(|_| !is_spent) {
+            let _ = waiter.admit.send(Err(no_room().with_source(Deferred)));
         }
         if is_spent {
             self.handle.stop_because(Cause::BudgetSpent);
@@ -145,8 +180,10 @@ impl State {
         let (Account { total, highest }, stated) = (self.account, self.waiting.front()?.estimate);
         let estimate = stated.or(highest).unwrap_or_default();
         // The highest cost so far is a guess, so no more attempts rest on it than it rests on.
-        let is_sound =
-            |budget| stated.is_some() || total < budget && self.held.len() <= self.samples;
+        let is_sound = |budget| {
+            stated.is_some()
+                || total < budget && self.held.len() + self.redirected.len() <= self.samples
+        };
         let fits = |budget| total + estimate <= budget && is_sound(budget);
         budget.is_none_or(fits).then_some(estimate)
     }
@@ -154,15 +191,17 @@ impl State {
 
 impl Observer for Ledger {
     fn attempt(&self, attempt: &Attempt<'_>) {
+        let Some((row, bill)) = billed(attempt.request) else {
+            return;
+        };
         let is_redirect = attempt.status.is_some_and(|status| status.is_redirection());
-        if let Some((row, bill)) = billed(attempt.request)
-            && !(is_redirect && attempt.error.is_none())
-        {
-            self.settle(row, bill, |estimate| match attempt.may_have_run {
-                true => estimate,
-                false => Cost::default(),
-            });
+        if is_redirect && attempt.error.is_none() && attempt.may_have_run {
+            return self.redirect(row);
         }
+        self.settle(row, bill, |estimate| match attempt.may_have_run {
+            true => estimate,
+            false => Cost::default(),
+        });
     }
 
     /// A redirect that led no further has left its attempt open.
@@ -171,6 +210,10 @@ impl Observer for Ledger {
             self.settle(row, bill, |estimate| estimate);
         }
     }
+}
+
+fn no_room() -> Error {
+    Error::new(ErrorKind::Cancelled, "the budget has no room for it")
 }
 
 /// A probe that the client adds to the batch has neither a row nor a bill.

@@ -27,7 +27,7 @@ mod shelf;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::Path;
-use std::sync::{Arc, Once};
+use std::sync::Arc;
 use std::time::Instant;
 use std::{fmt, thread};
 
@@ -48,7 +48,6 @@ pub use handle::Handle;
 use ledger::Ledger;
 use namesakes::Namesakes;
 pub(crate) use plan::Plan;
-use quota::Quotas;
 use recorder::Recorder;
 use send::{Checks, Sending};
 
@@ -130,27 +129,10 @@ impl Run {
         let (settings, warnings) = (plan.settings.clone(), plan.input.warnings.clone());
         let queue = Arc::<Queue>::default();
         let journal = report.can_resume.then(|| queue.clone());
-        let ledger = settings.is_billed().then(|| {
-            let (budget, journal) = (settings.own_budget(), journal.clone());
-            Arc::new(Ledger::new(
-                budget,
-                history.account,
-                journal,
-                handle.clone(),
-            ))
-        });
-        let guard = journal.clone().map(|queue| {
-            Arc::new(Guard {
-                queue,
-                layout: plan.layout.clone(),
-                quotas: Quotas::new(&settings.rates, std::mem::take(&mut history.spent)),
-                clock: client.spawner().clone(),
-                warnings: warnings.clone(),
-                warned: Once::new(),
-                is_billed: settings.is_billed(),
-                has_budget: settings.budget.is_some(),
-            })
-        });
+        let ledger = Ledger::new(&settings, history.account, journal.clone(), handle.clone());
+        let spent = std::mem::take(&mut history.spent);
+        let guard = (journal.clone())
+            .map(|queue| Arc::new(Guard::new(&plan, spent, queue, client.spawner().clone())));
         let checks = Checks {
             token: plan.layout.secrets.token().cloned(),
             ledger: ledger.clone(),
@@ -202,15 +184,15 @@ impl Run {
 
         let (mut report, causes) = (recorder.report, handle.take_causes());
         report.cost = ledger.map(|ledger| ledger.spending());
-        report.is_budget_spent = causes
-            .iter()
-            .any(|cause| matches!(cause, Cause::BudgetSpent));
         report.elapsed = started.elapsed();
         let is_cut_short = causes
             .iter()
             .any(|cause| !matches!(cause, Cause::RowFailed));
         report.is_complete = !is_cut_short && handle.has_every_row();
         report.was_stopped = causes.iter().any(|cause| matches!(cause, Cause::Asked));
+        report.is_budget_spent = causes
+            .iter()
+            .any(|cause| matches!(cause, Cause::BudgetSpent));
         report.warnings = warnings.take_unheard();
         let unwritten = written.err();
         let unwritten =

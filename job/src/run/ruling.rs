@@ -1,5 +1,6 @@
-//! What the client cannot tell of a reply: an error inside it, or a token that has gone stale.
+//! What the client cannot tell of an outcome: an error inside its reply, or that it should go again.
 
+use std::error::Error as _;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,6 +8,7 @@ use reqflow_core::{Attempt, Error, ErrorKind, Observer, Outcome, Priority, Reque
 
 use super::guard::Guard;
 use super::handle::{Cause, Handle};
+use super::ledger::Deferred;
 use crate::item::ItemError;
 use crate::json::Document;
 use crate::output::{Effort, Record};
@@ -16,6 +18,9 @@ use crate::settings::Settings;
 
 /// The wait before an item's first retry doubles from this to that, as a request's does.
 const BACKOFF: (Duration, Duration) = (Duration::from_millis(250), Duration::from_secs(30));
+
+/// How long a request stays out of the way of one whose cost it waits for.
+const DEFERRAL: Duration = Duration::from_millis(100);
 
 /// Rules on outcomes. As an observer it tells the journal before their slots are used again.
 pub(super) struct Referee {
@@ -36,20 +41,25 @@ struct ItemRetries(u32);
 impl Referee {
     pub(super) fn rule(&self, outcome: &Outcome) -> Ruling {
         let record = Record::from(outcome);
-        let again = || {
-            let (attempts, time) = (record.attempts, record.time);
+        let again = |attempts| {
+            let time = record.time;
             outcome.request.clone().data(Effort { attempts, time })
         };
         let reply = match &outcome.result {
             Ok(reply) => reply,
-            Err(error) if error.status().is_none() || !record.is_safe_to_repeat() => {
-                return Ruling::Over(None);
+            Err(_) if !record.is_safe_to_repeat() => return Ruling::Over(None),
+            Err(error) if error.source().is_some_and(|cause| cause.is::<Deferred>()) => {
+                return Ruling::Again(again(record.attempts - 1).delay(DEFERRAL));
             }
             // At the back of the queue, it could find the new token stale too.
             Err(error)
                 if error.kind() == ErrorKind::Status && TokenUse::was_stale(record.request) =>
             {
-                return Ruling::Again(again().delay(Duration::ZERO).priority(Priority::High));
+                return Ruling::Again(
+                    again(record.attempts)
+                        .delay(Duration::ZERO)
+                        .priority(Priority::High),
+                );
             }
             Err(_) => return Ruling::Over(None),
         };
@@ -68,7 +78,11 @@ impl Referee {
             return Ruling::Over(Some(Error::new(ErrorKind::Item, error.message)));
         }
         let wait = error.wait.unwrap_or_else(|| backoff(retries));
-        Ruling::Again(again().delay(wait).data(ItemRetries(retries + 1)))
+        Ruling::Again(
+            again(record.attempts)
+                .delay(wait)
+                .data(ItemRetries(retries + 1)),
+        )
     }
 }
 

@@ -12,6 +12,14 @@ fn slow_listing() -> Server {
     Server::start(|request| listing(request).delay(Duration::from_millis(2)))
 }
 
+#[track_caller]
+fn assert_no_page_went_twice(server: &Server) {
+    let mut seen = HashSet::new();
+    for request in server.requests() {
+        assert!(seen.insert(request.target.clone()), "{}", request.target);
+    }
+}
+
 #[test]
 fn kills_leave_every_item_once() {
     let counts = Vec::from_iter((0..40).map(|chain| chain * 13));
@@ -50,13 +58,7 @@ fn kills_send_no_page_of_a_post_twice_until_told_to() {
     );
     folder.kill_repeatedly(&job, &server, 20);
     folder.run(&job).exits(1).says("interrupted");
-    let mut seen = HashSet::new();
-    assert!(
-        server
-            .requests()
-            .into_iter()
-            .all(|request| seen.insert(request.target))
-    );
+    assert_no_page_went_twice(&server);
 
     folder.run(format!("{job} --retry-unknown")).exits(0);
     assert_whole(&parse(&folder.read("out.jsonl")), &counts);
@@ -87,4 +89,23 @@ fn a_row_that_changes_in_the_middle_of_its_chain_is_refused() {
     folder.run(format!("{job} --max-pages 1")).exits(0);
     folder.write("in.csv", "chain,count\nother,30\n");
     folder.run(&job).refuses("line 2 of in.csv has changed");
+}
+
+// A limit on file size stands in for the full disk.
+#[cfg(feature = "hyper")]
+#[test]
+fn a_full_disk_sends_no_page_of_a_post_twice() {
+    let (server, folder) = (Server::start(listing), chains(&[300; 6]));
+    let job = format!(
+        "{} --next link -X POST -c 2 -o out.jsonl --resume",
+        export(&server)
+    );
+    for blocks in [20, 50, 90] {
+        let run = folder
+            .script(&format!("ulimit -f {blocks}; reqflow {job}"))
+            .finish();
+        run.exits(2).says("cannot write out.jsonl");
+    }
+    let _ = folder.run(&job);
+    assert_no_page_went_twice(&server);
 }

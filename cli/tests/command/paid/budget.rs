@@ -85,6 +85,22 @@ fn only_attempts_that_may_have_run_are_charged() {
 }
 
 #[test]
+fn a_redirected_call_counts_once_and_holds_up_no_other() {
+    for status in [307, 303] {
+        let results = Server::start(|_| json_reply(json!({ "cost": 200 })));
+        let target = results.url("/");
+        let server = Server::start(move |_| Reply::redirect(status, &target));
+        let job = format!(
+            "{} --cost 1000 --cost-from /cost --budget 2800 -c 1",
+            calls(&server)
+        );
+        let records = prompts(50).start(job).exit().exits(3).records();
+        assert_eq!(column(&records, "/cost"), json!(vec![200; 10]));
+        assert_eq!(column(&records, "/attempts"), json!(vec![1; 10]));
+    }
+}
+
+#[test]
 fn shards_share_a_budget() {
     let server = Server::start(completion);
     for shard in 0..2 {

@@ -1,18 +1,18 @@
 //! What earlier runs did, worked out from the journal and the length of the output.
 
+mod redo;
+
 use std::collections::{BTreeMap, VecDeque};
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::time::Duration;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 
 use super::entry::{Account, Entry, Fate, Recipe, SentKey, Spend, Stored, Timestamp};
-use super::files::{Files, Span};
+use super::files::Files;
 use super::identity::Identities;
-use crate::input::{Input, Pass};
 use crate::row::{RowId, checksum};
-use crate::settings::Settings;
 
 /// How long a server is trusted to remember an `Idempotency-Key`. Stripe promises a day.
 const KEY_LIFETIME: Duration = Duration::from_secs(24 * 3600);
@@ -249,8 +249,8 @@ impl History {
     }
 
     /// The checksum of the key under which the row may have run, unless that has expired.
-    pub(crate) fn live_key(&self, line: u32) -> Option<u32> {
-        self.keyed.get(&line).map(|(_, key)| key.checksum)
+    pub(crate) fn live_key(&self, number: u32) -> Option<u32> {
+        self.keyed.get(&number).map(|(_, key)| key.checksum)
     }
 
     /// The notes on the row's pages, if its chain has begun and not ended.
@@ -261,26 +261,6 @@ impl History {
     /// The note on the row's saved file, if that is being updated.
     pub(crate) fn validators(&self, number: u32) -> Option<&[u8]> {
         self.validators.get(&number).map(AsRef::as_ref)
-    }
-
-    /// Takes the notes off the records of saved files, which an update is about to drop.
-    pub(super) fn read_validators(&mut self, files: &Files) -> Result<()> {
-        files.read_records(|Span { stored, .. }, note| {
-            if stored.fate == Fate::Succeeded && !note.is_empty() {
-                self.validators.insert(stored.id.number, note.into());
-            }
-            Ok(())
-        })
-    }
-
-    /// Counts the chains that have that many `pages` as done, for this run alone.
-    pub(super) fn cap_chains(&mut self, pages: usize) {
-        for (&number, notes) in &self.chains {
-            let mark = &mut self.marks[number as usize];
-            if *mark == Mark::Begun && notes.len() >= pages {
-                *mark = Mark::Succeeded;
-            }
-        }
     }
 
     fn mark_chains(&mut self) {
@@ -331,16 +311,16 @@ impl History {
     }
 
     fn set(&mut self, id: RowId, mark: Mark) {
-        let line = id.number as usize;
-        if line >= self.marks.len() {
-            self.marks.resize(line + 1, Mark::Undone);
-            self.fingerprints.resize(line + 1, 0);
+        let at = id.number as usize;
+        if at >= self.marks.len() {
+            self.marks.resize(at + 1, Mark::Undone);
+            self.fingerprints.resize(at + 1, 0);
         }
-        (self.marks[line], self.fingerprints[line]) = (mark, id.fingerprint);
+        (self.marks[at], self.fingerprints[at]) = (mark, id.fingerprint);
     }
 
-    pub(crate) fn mark(&self, line: u32) -> Mark {
-        self.marks.get(line as usize).copied().unwrap_or_default()
+    pub(crate) fn mark(&self, number: u32) -> Mark {
+        self.marks.get(number as usize).copied().unwrap_or_default()
     }
 
     /// The rows with a mark that passes `filter`, in order.
@@ -348,58 +328,14 @@ impl History {
         let marked = (0..).zip(&self.fingerprints).zip(&self.marks).skip(1);
         marked
             .filter(move |(_, mark)| filter(**mark))
-            .map(|((line, &fingerprint), _)| RowId {
-                number: line,
+            .map(|((number, &fingerprint), _)| RowId {
+                number,
                 fingerprint,
             })
     }
 
-    /// One past the last line with a mark.
+    /// One past the last row with a mark.
     pub(super) fn end(&self) -> u64 {
         self.marks.len() as u64
-    }
-
-    /// Forgets the rows that are to be done again.
-    pub(super) fn forget(&mut self, settings: &Settings) {
-        for (line, mark) in (0..).zip(&mut self.marks) {
-            let has_live_key = || self.keyed.contains_key(&line);
-            let is_redone = match mark {
-                Mark::Unsent => true,
-                Mark::InDoubt if has_live_key() => true,
-                Mark::Unknown if has_live_key() => settings.retries(),
-                Mark::Failed => settings.retry_failed || settings.update,
-                Mark::Succeeded => settings.update,
-                Mark::Unknown | Mark::InDoubt => settings.retry_unknown,
-                Mark::Undone | Mark::Begun | Mark::SucceededOnce => false,
-            };
-            if is_redone {
-                self.has_stale_records |= mark.has_record() && self.kept.remove(&line).is_none();
-                *mark = Mark::Undone;
-            }
-        }
-        self.mark_chains();
-        // A row that repeats an id has another's record, and loses it when that one does.
-        for number in 0..self.marks.len() as u32 {
-            let original = self.identities.original(number);
-            if original != number && !self.mark(original).has_record() {
-                let mark = std::mem::take(&mut self.marks[number as usize]);
-                self.has_stale_records |= mark.has_record();
-            }
-        }
-    }
-
-    /// Checks that each row that was done, or may have been, is still there and unchanged.
-    pub(super) fn verify(&self, input: &mut Input) -> Result<()> {
-        let name = input.name();
-        let mut rows = input.rows(Pass::Preview)?;
-        for done in self.rows(|mark| mark != Mark::Undone) {
-            if !rows.next_from(done.number)?.is_some_and(|row| row.is(done)) {
-                bail!(
-                    "line {} of {name} has changed since it was done; put it back, and add new rows only at the end",
-                    done.number
-                );
-            }
-        }
-        Ok(())
     }
 }
