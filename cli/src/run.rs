@@ -53,6 +53,19 @@ impl Invocation {
         self.0.output.file().filter(|_| !self.0.output.dry_run)
     }
 
+    /// If rows are known by `--id`, a dry run whose records give each row's `line` and `id`. A
+    /// record from an earlier run has the line that its row had then.
+    pub fn identifying(&self) -> Result<Option<Self>> {
+        let Some(id) = &self.0.paid.id else {
+            return Ok(None);
+        };
+        let arguments = "reqflow --dry-run --quiet -X GET --url https://unsent.invalid/";
+        let mut options = Options::read(&Vec::from_iter(arguments.split(' ').map(Into::into)))?;
+        options.paid.id = Some(id.clone());
+        options.input.set.clone_from(&self.0.input.set);
+        Ok(Some(Self(options)))
+    }
+
     /// Runs the job on the rows of `source`, on a runtime and a client of its own, and blocks
     /// until it ends.
     pub fn run(&self, source: Source, frontend: Arc<dyn Frontend>) -> Result<Exit> {

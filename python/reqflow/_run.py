@@ -1,0 +1,178 @@
+"""Jobs: rows in, and one record for each out, surviving any crash."""
+
+from __future__ import annotations
+
+import codecs
+import csv
+import os
+import tempfile
+import warnings
+from collections import deque
+from collections.abc import Collection, Generator, Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from itertools import islice
+from pathlib import Path
+from typing import Any, Protocol, TypeAlias, TypeVar, overload
+
+from . import _json, _native
+from ._frames import CHUNK, Frame, as_frame
+from ._keywords import respell, to_arguments
+from ._running import Running
+
+RECORD_COLUMNS = ["ok", "status", "attempts", "ms", "error", "message", "may_have_run"]
+"""The columns that a frame always gets. The others come only if some record has them."""
+
+
+class DataFrame(Protocol):
+    """A frame of pandas or Polars."""
+
+    @property
+    def columns(self) -> Any: ...
+    @property
+    def dtypes(self) -> Any: ...
+
+
+F = TypeVar("F", bound=DataFrame)
+Rows: TypeAlias = str | os.PathLike[str] | Iterable[Any]
+
+
+@overload
+def run(rows: F, /, **options: Any) -> F: ...
+@overload
+def run(rows: Rows, /, **options: Any) -> Generator[Any, None, None]: ...
+def run(rows: Any, /, **options: Any) -> Any:
+    """Sends a request for each row, as the `reqflow` command does.
+
+        answers = reqflow.run(frame, url=api, json={"prompt": "{{prompt}}"},
+                              extract={"answer": "/text"}, output="answers.jsonl", resume=True)
+
+    Args:
+        rows: A file, a URL, an iterable of dicts or URLs, or a frame of pandas or Polars.
+        options: The command's options, with `_` for `-`. `reqflow --help` lists them.
+
+    Returns:
+        For a frame, a frame with the records' columns added. Otherwise the records, lazily: with
+        an `output` the job is done by then, and without one it runs as they are read.
+
+    Raises:
+        TypeError, ValueError: An option is wrong, or would fail every row.
+        JobError: The rows cannot be read, or the output cannot be taken over or written.
+    """
+    frame = as_frame(rows)
+    if isinstance(rows, Mapping | bytes) or not isinstance(rows, Iterable | os.PathLike):
+        raise TypeError(f"expected a file, a frame or many rows, not {type(rows).__name__}")
+    arguments = to_arguments(options)
+    output = _job(arguments).output
+    by_suffix = {".csv": "csv", ".txt": "text"}.get(output.suffix.lower() if output else "")
+    format_ = options.get("format") or by_suffix or "jsonl"
+    job = _job([*arguments, f"--format={format_}"])
+
+    if frame is not None:
+        if format_ != "jsonl":
+            raise ValueError(
+                f"a frame's output must be jsonl, since {format_} loses the types; "
+                "name a .jsonl file, and export the frame that comes back"
+            )
+        extracted = [it.split("=")[1] for it in arguments if it.startswith("--extract=")]
+        own = [] if options.get("dry_run") else RECORD_COLUMNS
+        return _run_frame(job, frame, _native.Table(["line", *own], extracted))
+    if output is None:
+        records = _run_lazily(job, rows, format_)
+        next(records)
+        return records
+    with _opened(rows) as (source, name):
+        deque(Running(job, source, name).records(), 0)
+    return _parse(_read(output.absolute()), format_)
+
+
+def _job(arguments: list[str]) -> _native.Job:
+    try:
+        return _native.Job(arguments)
+    except ValueError as error:
+        raise ValueError(respell(str(error))) from None
+
+
+def _run_frame(job: _native.Job, frame: Frame, table: _native.Table) -> Any:
+    ids = None
+    with _spooled(frame.json_lines()) as path:
+        if job.output and (identifying := job.identifying()):
+            rows = _parse(Running(identifying, path, "the frame").records(), "jsonl")
+            ids = [row.get("id") for row in rows]
+        running = Running(job, path, "the frame")
+        try:
+            with closing(running.records()) as records:
+                for lines in records:
+                    table.add(lines)
+        except BaseException as error:
+            if job.output is None:
+                table.add(b"".join(running.rest))
+                vars(error)["records"] = frame.with_records(table, ids)
+            raise
+    for lines in _read(job.output) if job.output else ():
+        table.add(lines)
+    return frame.with_records(table, ids)
+
+
+def _run_lazily(job: _native.Job, rows: Rows, format_: str) -> Generator[Any, None, None]:
+    """Yields `None` first, so that from then on it can tell if it is dropped unread."""
+    try:
+        yield None
+    except GeneratorExit:
+        message = "nothing was sent: without an output, a job runs as its records are read"
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
+        raise
+    with _opened(rows) as (source, name):
+        running = Running(job, source, name)
+        try:
+            with closing(running.records()) as records:
+                yield from _parse(records, format_)
+        except BaseException as error:
+            if format_ == "jsonl":
+                vars(error)["records"] = list(_parse(running.rest, format_))
+            raise
+
+
+@contextmanager
+def _opened(rows: Rows) -> Iterator[tuple[str | Iterator[Any], str]]:
+    """What a job reads for `rows`, and what messages call that if not by its own name."""
+    if isinstance(rows, str) and "://" in rows:
+        yield rows, ""
+    elif isinstance(rows, str | os.PathLike):
+        yield os.path.abspath(rows), ""
+    elif isinstance(rows, Collection):
+        each = iter(rows)
+        chunks = iter(lambda: _native.json_lines(islice(each, CHUNK)), b"")
+        with _spooled(chunks) as path:
+            yield path, "the input"
+    else:
+        yield iter(rows), ""
+
+
+@contextmanager
+def _spooled(chunks: Iterable[bytes]) -> Iterator[str]:
+    """A temporary file of rows, so that a bad one shows before any is sent."""
+    with tempfile.NamedTemporaryFile(prefix="reqflow-", suffix=".jsonl") as file:
+        file.writelines(chunks)
+        file.flush()
+        yield file.name
+
+
+def _read(output: Path) -> Iterator[bytes]:
+    """Whole lines of an output, many at a time. A pipe or a device has none to give back."""
+    if output.is_file():
+        with output.open("rb") as file:
+            while lines := file.read(1 << 20):
+                yield lines + file.readline()
+
+
+def _parse(chunks: Iterable[bytes], format_: str) -> Generator[Any, None, None]:
+    raw = (line for chunk in chunks for line in chunk.splitlines(keepends=True))
+    lines = codecs.iterdecode(raw, "utf-8-sig")
+    if format_ == "jsonl":
+        yield from map(_json.record, lines)
+    elif format_ == "csv":
+        # A body is one cell, and the limit is the whole process's.
+        csv.field_size_limit(max(csv.field_size_limit(), 2**31 - 1))
+        yield from csv.DictReader(lines)
+    else:
+        yield from (line.rstrip("\n") for line in lines)

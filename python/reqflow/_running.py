@@ -1,0 +1,105 @@
+"""Attending to a job while it runs: giving it rows, and taking what it has to show."""
+
+import sys
+import time
+import warnings
+from collections.abc import Generator, Iterator
+from contextlib import suppress
+from typing import Any
+
+from . import _native
+from ._keywords import respell
+from ._progress import choose_display
+from ._shared import LineBuffer
+
+FEED_BYTES = 1 << 18
+FEED_SECONDS = 0.02
+"""How much of an iterator is read before the job's other events get a turn."""
+
+
+class Running:
+    """One run of a job, on a file, a URL or an iterator. Messages call a file `name`."""
+
+    def __init__(self, job: _native.Job, rows: str | Iterator[Any], name: str = "") -> None:
+        self._display = choose_display()
+        self._input = rows if isinstance(rows, str) else None
+        self._name = name
+        self._rows = None if isinstance(rows, str) else rows
+        self._has_rows = False
+        self._failure: BaseException | None = None
+        self._buffer = LineBuffer()
+        self._has_ended = False
+        self._run = job.start(self._input, self._display.is_watched)
+        self.rest: list[bytes] = []
+        """The records that came after an exception had ended `records`."""
+
+    def records(self) -> Generator[bytes, None, None]:
+        """Runs the job to its end. It yields whole lines of records, unless they go to a file."""
+        try:
+            self._feed()
+            yield from self._attend()
+        except BaseException:
+            self._run.stop()
+            self._run.end_rows(True)
+            self._rows = None
+            if not sys.is_finalizing():
+                self.rest.extend(self._attend())
+            raise
+        if self._failure is not None:
+            raise self._failure
+
+    def _attend(self) -> Iterator[bytes]:
+        while not self._has_ended:
+            match self._run.next():
+                case "records", chunk:
+                    yield self._buffer.add(chunk)
+                case "hungry", _:
+                    self._feed()
+                case "progress", progress:
+                    self._display.show(progress)
+                case "line", line:
+                    # A closed standard error is no reason to abandon the job.
+                    with suppress(OSError):
+                        self._display.say(self._respell(line))
+                case "warning", message:
+                    self._warn(message)
+                case "end", (messages, error):
+                    self._has_ended = True
+                    if error is not None and self._failure is None:
+                        self._failure = type(error)(self._respell(str(error)))
+                    for message in messages:
+                        self._warn(message)
+
+    def _feed(self) -> None:
+        if self._rows is None:
+            return
+        self._run.ask()
+        size, until = 0, time.monotonic() + FEED_SECONDS
+        try:
+            for row in self._rows:
+                size += self._run.add_row(row)
+                self._has_rows = True
+                if size >= FEED_BYTES or time.monotonic() >= until:
+                    return
+        except Exception as error:
+            self._failure = error
+        # The rows before a failure are done. With none, the output must be left as it is.
+        self._run.end_rows(self._failure is not None and not self._has_rows)
+        self._rows = None
+
+    def _warn(self, message: str) -> None:
+        self._display.show(None)
+        warnings.warn(self._respell(message), RuntimeWarning, stacklevel=_caller_level())
+
+    def _respell(self, message: str) -> str:
+        if self._input and self._name:
+            message = message.replace(self._input, self._name)
+        return respell(message)
+
+
+def _caller_level() -> int:
+    """The `stacklevel` at which the caller's warning is about the first frame outside reqflow."""
+    level, frame = 1, sys._getframe(1)
+    while frame.f_back and frame.f_globals.get("__package__") == __package__:
+        level, frame = level + 1, frame.f_back
+    return level

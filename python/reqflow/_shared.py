@@ -1,0 +1,170 @@
+"""What plain and async code share: everything about clients and streams that does not wait."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterator
+from operator import attrgetter
+from typing import Any, Final, Unpack
+
+from . import _native
+from ._native import Outcome, Request, Response
+from ._options import BatchOptions, ClientLimits, ClientOptions, Limits
+from ._values import BatchError
+
+NO_FALLBACK: Final[Any] = object()
+"""The default of `fallback`, for which `None` is a value like any other."""
+
+Parser = Callable[[Response], Any]
+
+
+class ClientBase:
+    def __init__(self, **options: Unpack[ClientOptions]) -> None:
+        self._client: _native.Client | None = _native.Client(options)
+        self._concurrency = options.get("concurrency")
+
+    def set_limits(self, **limits: Unpack[ClientLimits]) -> None:
+        """Changes the limits named, from now on. A scope's new rates replace its old ones."""
+        self._open().set_limits(limits)
+        self._concurrency = limits.get("concurrency") or self._concurrency
+
+    def stats(self) -> dict[str, Any]:
+        """What the client has done so far, and what it is waiting for. Times are milliseconds."""
+        stats: dict[str, Any] = json.loads(self._open().stats())
+        return stats
+
+    def close(self) -> None:
+        """Refuses new work. Its thread and connections end with the work that is under way."""
+        self._client = None
+
+    def _open(self) -> _native.Client:
+        if self._client is None:
+            raise RuntimeError("the client is closed")
+        return self._client
+
+    def _batch(
+        self, requests: Iterator[Any], ordered: bool, options: BatchOptions
+    ) -> _native.Batch:
+        concurrency = options.get("concurrency")
+        if concurrency is None:
+            concurrency = self._concurrency
+        keywords = {**options, "concurrency": concurrency, "ordered": ordered}
+        return _native.Batch(self._open(), requests, keywords)
+
+
+def check_source(requests: object) -> None:
+    """Refuses one URL, whose letters would each be taken for a host."""
+    if isinstance(requests, str):
+        raise TypeError("a batch takes many requests; put this URL in a list, or use send")
+
+
+class StreamBase:
+    def __init__(
+        self, batch: _native.Batch, parse: Parser | None, fallback: Any, options: BatchOptions
+    ) -> None:
+        self._batch = batch
+        self._parse = parse
+        self._fallback = fallback
+        self._fails_fast = options.get("fail_fast")
+        self._keeps_replies = True
+        # The outcomes that the caller has not been given. An exception takes them along.
+        self._kept: list[Outcome[Any]] = []
+
+    def push(self, request: str | Request) -> None:
+        """Adds a request, which is taken ahead of the rest of the source."""
+        self._batch.handle.push(request)
+
+    def stop(self) -> None:
+        """Starts nothing new, cancels idempotent requests in flight, and lets the others finish.
+
+        The stream still yields an outcome for each request that it had taken.
+        """
+        self._batch.handle.stop()
+
+    def set_limits(self, **limits: Unpack[Limits]) -> None:
+        """Changes the batch's own limits, from now on."""
+        self._batch.handle.set_limits(limits)
+
+    def _keep_all(self, parse: Parser | None, keeps_replies: bool) -> list[Outcome[Any]]:
+        """The list in which to collect the outcomes, so that an exception takes those along too."""
+        self._parse, self._keeps_replies = parse, keeps_replies
+        return self._kept
+
+    def _present(self, outcome: Outcome[Any]) -> Any:
+        if self._parse is not None:
+            try:
+                outcome._parse(self._parse, self._keeps_replies)
+            except BaseException as error:
+                self._kept.append(outcome)
+                if isinstance(error, StopIteration | StopAsyncIteration):
+                    # It would pass for the end of the stream.
+                    raise RuntimeError("the parser raised StopIteration") from error
+                raise
+            if self._fails_fast and not outcome.ok:
+                self.stop()
+        if self._fallback is NO_FALLBACK:
+            return outcome
+        return outcome.value if outcome.ok else self._fallback
+
+    def _abandon(self, error: BaseException | None) -> None:
+        """Cancels whatever is left, and gives `error` the outcomes that nobody has seen."""
+        if error is not None:
+            # It has some already if this batch's source is another batch.
+            earlier = vars(error).get("outcomes", [])
+            if isinstance(earlier, list):
+                vars(error)["outcomes"] = earlier + in_order(self._kept)
+        self._kept = []
+        self._batch.close()
+
+
+def in_order(outcomes: list[Outcome[Any]]) -> list[Outcome[Any]]:
+    return sorted(outcomes, key=attrgetter("index"))
+
+
+def values_or(fallback: Any, outcomes: list[Outcome[Any]]) -> list[Any]:
+    """What `all` returns, given the outcomes as they finished."""
+    if fallback is NO_FALLBACK:
+        return in_order(outcomes)
+    return [outcome.value if outcome.ok else fallback for outcome in in_order(outcomes)]
+
+
+def values_or_raise(outcomes: list[Outcome[Any]]) -> list[Any]:
+    """What `try_all` returns, given the outcomes as they finished."""
+    for outcome in outcomes:
+        if not outcome.ok:
+            raise BatchError(outcome, in_order(outcomes))
+    return [outcome.value for outcome in in_order(outcomes)]
+
+
+class StreamingBase:
+    def __init__(self, head: Response, body: _native.Body) -> None:
+        self.status = head.status
+        self.version = head.version
+        self.url = head.url
+        self.headers = head.headers
+        self._body = body
+
+    def close(self) -> None:
+        """Cancels the rest of the reply, and frees its slots."""
+        self._body.close()
+
+
+class LineBuffer:
+    """Joins chunks into whole lines."""
+
+    def __init__(self) -> None:
+        self._rest = bytearray()
+
+    def add(self, chunk: bytes) -> bytes:
+        """The lines that `chunk` completes, with their line feeds."""
+        head, newline, tail = chunk.rpartition(b"\n")
+        if not newline:
+            self._rest += tail
+            return b""
+        lines, self._rest = b"".join((self._rest, head, newline)), bytearray(tail)
+        return lines
+
+    def text(self, chunk: bytes | None) -> list[str]:
+        """The lines that `chunk` completes, as text. `None` is the end, which completes any."""
+        lines = bytes(self._rest) if chunk is None else self.add(chunk)
+        return [line.decode(errors="replace") for line in lines.splitlines()]

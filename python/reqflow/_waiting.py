@@ -1,0 +1,88 @@
+"""Sleeping between polls of the native module: on a thread, or on an event loop."""
+
+from __future__ import annotations
+
+import asyncio
+from typing import TYPE_CHECKING, Protocol, TypeVar
+from weakref import WeakKeyDictionary
+
+from ._native import PENDING, Doorbell, Parker, PendingType, Waker
+
+if TYPE_CHECKING:
+    from ._native import Call
+
+T = TypeVar("T")
+T_co = TypeVar("T_co", covariant=True)
+
+
+class Pollable(Protocol[T_co]):
+    """Answers at once, and wakes `waker` when an answer of `PENDING` may have changed."""
+
+    def poll(self, waker: Waker, /) -> T_co | PendingType: ...
+
+
+class ThreadWaiter:
+    """Waits on the calling thread, without the GIL. Python's signal handlers still run."""
+
+    __slots__ = ("_parker", "_waker")
+
+    def __init__(self) -> None:
+        self._parker = Parker()
+        self._waker = self._parker.waker()
+
+    def wait(self, source: Pollable[T]) -> T:
+        """The next answer of `source`."""
+        while (answer := source.poll(self._waker)) is PENDING:
+            self._parker.park()
+        return answer  # type: ignore[return-value]
+
+
+class LoopWaiter:
+    """Waits on the running event loop, which is woken once for all its waiters that are ready."""
+
+    __slots__ = ("_loop", "_sleepers", "waker")
+
+    def __init__(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._sleepers: list[asyncio.Future[None]] = []
+        self.waker = _doorbell(self._loop).waker(self._sleepers)
+
+    async def wait(self, source: Pollable[T]) -> T:
+        """The next answer of `source`."""
+        while (answer := source.poll(self.waker)) is PENDING:
+            self._sleepers.append(sleeper := self._loop.create_future())
+            await sleeper
+        return answer  # type: ignore[return-value]
+
+
+def finish(call: Call[T]) -> T:
+    """Waits for `call`. An interrupt cancels it."""
+    try:
+        return ThreadWaiter().wait(call)
+    finally:
+        call.close()
+
+
+async def finish_async(call: Call[T]) -> T:
+    """Waits for `call`. Cancelling the task cancels it."""
+    try:
+        return await LoopWaiter().wait(call)
+    finally:
+        call.close()
+
+
+_doorbells: WeakKeyDictionary[asyncio.AbstractEventLoop, Doorbell] = WeakKeyDictionary()
+
+
+def _doorbell(loop: asyncio.AbstractEventLoop) -> Doorbell:
+    if (doorbell := _doorbells.get(loop)) is None:
+        doorbell = _doorbells[loop] = Doorbell()
+        loop.add_reader(doorbell.fileno(), _wake, doorbell)
+    return doorbell
+
+
+def _wake(doorbell: Doorbell) -> None:
+    for sleepers in doorbell.answer():
+        while sleepers:
+            if not (sleeper := sleepers.pop()).done():
+                sleeper.set_result(None)
