@@ -10,6 +10,7 @@ use reqflow_core::{Exchange, RequestBody, TransportError};
 use crate::habits::Visit;
 use crate::lanes::Lane;
 use crate::settings::Settings;
+use crate::turn::after_libcurl;
 use crate::{failure, request, upload};
 
 pub(crate) type Sent = Result<Response<AsyncBody>, TransportError>;
@@ -41,7 +42,7 @@ impl Call<'_> {
             }
             let (body, progress) = upload::watch(body, exchange);
             let request = builder.body(body).map_err(failure::invalid)?;
-            (self.client.send_async(request), progress)
+            (after_libcurl(self.client.send_async(request)), progress)
         };
         let started = exchange.spawner().now();
         progress.during(sending).await.map_err(|error| {

@@ -14,6 +14,7 @@ mod reply;
 mod request;
 mod settings;
 mod tls;
+mod turn;
 mod upload;
 
 use std::fmt;

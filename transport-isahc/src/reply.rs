@@ -3,7 +3,7 @@
 use async_lock::SemaphoreGuardArc;
 use futures_util::{AsyncReadExt, StreamExt, stream};
 use isahc::AsyncBody;
-use reqflow_core::http::header::CONTENT_LENGTH;
+use reqflow_core::http::header::{CONTENT_LENGTH, TRANSFER_ENCODING};
 use reqflow_core::http::response::Parts;
 use reqflow_core::http::{Extensions, Response, StatusCode, Version};
 use reqflow_core::{Body, Bytes, ErrorKind, TransportError};
@@ -21,8 +21,9 @@ pub(crate) async fn open(
 ) -> Result<Response<Body>, TransportError> {
     let (mut head, body) = reply.into_parts();
     head.extensions = Extensions::new();
+    let stated = body.len();
     let mut chunks = Chunks {
-        buffer: vec![0; body.len().unwrap_or(CHUNK).clamp(1, CHUNK) as usize],
+        buffer: vec![0; stated.unwrap_or(CHUNK).clamp(1, CHUNK) as usize],
         body,
         _socket: socket,
     };
@@ -35,11 +36,19 @@ pub(crate) async fn open(
         }
         return Ok(Response::from_parts(head, Body::default()));
     };
+    if stated == Some(first.len() as u64) && ends_at_its_length(&head) {
+        return Ok(Response::from_parts(head, first.into()));
+    }
     let rest = stream::try_unfold(chunks, async |mut chunks| {
         Ok(chunks.next().await?.map(|chunk| (chunk, chunks)))
     });
     let body = Body::streaming(stream::iter([Ok(first)]).chain(rest));
     Ok(Response::from_parts(head, body))
+}
+
+/// Whether nothing can follow the stated length, so that libcurl's word on it need not be awaited.
+fn ends_at_its_length(head: &Parts) -> bool {
+    head.version < Version::HTTP_2 && !head.headers.contains_key(TRANSFER_ENCODING)
 }
 
 /// libcurl takes a close in the middle of a head for the end of a reply that has no body, and isahc

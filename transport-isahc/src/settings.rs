@@ -44,14 +44,19 @@ impl Settings {
     }
 
     pub(crate) fn client(&self) -> HttpClientBuilder {
-        HttpClient::builder()
+        let client = HttpClient::builder()
             .version_negotiation(self.version.clone())
             .tcp_keepalive(TCP_KEEPALIVE)
             .automatic_decompression(false)
             .dns_resolve(self.pinned.clone())
             .expect_continue(false)
             .title_case_headers(true)
-            .tls_config(self.tls.for_origins())
+            .tls_config(self.tls.for_origins());
+        // isahc copies and applies each option anew for every request.
+        if self.http_proxy.is_none() && self.https_proxy.is_none() {
+            return client;
+        }
+        client
             .proxy_tls_config(self.tls.for_proxies())
             .proxy_blacklist([&self.no_proxy])
     }
