@@ -13,6 +13,10 @@ pub(crate) fn stale() -> TransportError {
     TransportError::undelivered("the server closed the connection before the request was sent")
 }
 
+pub(crate) fn closed() -> TransportError {
+    TransportError::new(ErrorKind::Connection, CLOSED)
+}
+
 /// Whether the process, or the whole system, can open no more files.
 pub(crate) fn is_out_of_files(error: &io::Error) -> bool {
     // The same numbers on every Unix.
@@ -39,7 +43,7 @@ pub(crate) fn http1(error: hyper::Error) -> TransportError {
     match cause {
         Some(cause) => broken(cause),
         None if error.is_parse() => protocol(&error),
-        None => TransportError::new(ErrorKind::Connection, CLOSED),
+        None => closed(),
     }
 }
 
@@ -87,7 +91,7 @@ pub(crate) fn handshake(server: impl std::fmt::Display, error: &io::Error) -> Tr
     TransportError::new(kind, format!("TLS with {server} failed: {cause}")).unsent()
 }
 
-fn broken(error: &io::Error) -> TransportError {
+pub(crate) fn broken(error: &io::Error) -> TransportError {
     if let Some(cause) = tls_cause(error) {
         return TransportError::new(ErrorKind::Tls, format!("TLS failed: {cause}"));
     }

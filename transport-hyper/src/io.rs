@@ -68,10 +68,15 @@ pub(crate) struct Io {
     unflushed: bool,
     /// Reads since the last one that had to wait.
     streak: u32,
+    /// It came after bytes that had to be passed on first.
+    error: Option<io::Error>,
 }
 
 /// Both libraries read for as long as they get something, which must not starve a timeout.
 const READS_PER_TURN: u32 = 64;
+
+/// TLS gives one record at a time. One of this size is seldom the last that has arrived.
+const LARGE_RECORD: usize = 4096;
 
 const READ_SIZE: usize = 128 * 1024;
 
@@ -81,6 +86,7 @@ impl Io {
             stream,
             unflushed: false,
             streak: 0,
+            error: None,
         }
     }
 
@@ -88,20 +94,39 @@ impl Io {
         self.stream
     }
 
-    fn read(&mut self, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+    /// Reads into `buffer`, which must have room, and gives the count.
+    pub(crate) fn read(
+        &mut self,
+        cx: &mut Context<'_>,
+        buffer: &mut dyn BufMut,
+    ) -> Poll<io::Result<usize>> {
+        if let Some(error) = self.error.take() {
+            return Poll::Ready(Err(error));
+        }
         let streak = std::mem::take(&mut self.streak);
         if streak == READS_PER_TURN {
             cx.waker().wake_by_ref();
             return Poll::Pending;
         }
-        match ready!(self.stream.poll_fill(cx, buffer)) {
-            Ok(_) => {}
-            // Many servers close TLS without notice. HTTP's own framing tells a cut body.
-            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {}
-            Err(error) => return Poll::Ready(Err(error)),
-        }
+        let mut count = ready!(self.fill(cx, buffer))?;
         self.streak = streak + 1;
-        Poll::Ready(Ok(()))
+        let mut last = count;
+        while last >= LARGE_RECORD && buffer.has_remaining_mut() {
+            match self.fill(cx, buffer) {
+                Poll::Ready(Ok(more)) => (count, last) = (count + more, more),
+                Poll::Ready(Err(error)) => (self.error, last) = (Some(error), 0),
+                Poll::Pending => (self.streak, last) = (0, 0),
+            }
+        }
+        Poll::Ready(Ok(count))
+    }
+
+    fn fill(&mut self, cx: &mut Context<'_>, buffer: &mut dyn BufMut) -> Poll<io::Result<usize>> {
+        Poll::Ready(match ready!(self.stream.poll_fill(cx, buffer)) {
+            // Many servers close TLS without notice. HTTP's own framing tells a cut body.
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Ok(0),
+            result => result,
+        })
     }
 
     fn write(&mut self, cx: &mut Context<'_>, slices: &[IoSlice<'_>]) -> Poll<io::Result<usize>> {
@@ -143,7 +168,7 @@ impl tokio::io::AsyncRead for Io {
         cx: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        self.read(cx, buffer)
+        self.read(cx, buffer).map_ok(drop)
     }
 }
 

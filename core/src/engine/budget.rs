@@ -28,7 +28,7 @@ pub(super) const SMALL: usize = 64 << 10;
 const BUDGET: usize = 256 << 20;
 /// While it fits within this, a reply gets room for its stated length at once, which saves
 /// copying it as it grows.
-const PLENTY: usize = 96 << 20;
+const PLENTY: usize = BUDGET / 2;
 
 #[derive(Default)]
 pub(super) struct Budget {

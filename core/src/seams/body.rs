@@ -17,9 +17,27 @@ use super::TransportError;
 #[derive(Default)]
 pub struct Body {
     first: Bytes,
-    rest: Option<BoxStream<'static, Result<Bytes, TransportError>>>,
+    rest: Option<Rest>,
     /// Chunks since the last yield.
     streak: u32,
+}
+
+enum Rest {
+    Stream(BoxStream<'static, Result<Bytes, TransportError>>),
+    Reader(Box<dyn BodyReader>),
+}
+
+/// A source of a body that can read into the memory where the client keeps it, which saves a copy.
+pub trait BodyReader: Send + 'static {
+    /// The next chunk, or `None` at the end.
+    ///
+    /// It may append the bytes to `buffer` instead, within the capacity that this has, and then
+    /// gives an empty chunk.
+    fn poll_chunk(
+        &mut self,
+        cx: &mut Context<'_>,
+        buffer: &mut Vec<u8>,
+    ) -> Poll<Option<Result<Bytes, TransportError>>>;
 }
 
 /// A server that never lets its socket run dry must not keep timeouts and other tasks from running.
@@ -31,9 +49,16 @@ impl Body {
         chunks: impl Stream<Item = Result<Bytes, TransportError>> + Send + 'static,
     ) -> Self {
         Self {
-            first: Bytes::new(),
-            rest: Some(chunks.boxed()),
-            streak: 0,
+            rest: Some(Rest::Stream(chunks.boxed())),
+            ..Self::default()
+        }
+    }
+
+    /// A body that is still arriving, from a source that can read it in place.
+    pub fn from_reader(reader: impl BodyReader) -> Self {
+        Self {
+            rest: Some(Rest::Reader(Box::new(reader))),
+            ..Self::default()
         }
     }
 
@@ -53,10 +78,12 @@ impl From<Bytes> for Body {
     }
 }
 
-impl Stream for Body {
-    type Item = Result<Bytes, TransportError>;
-
-    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+impl BodyReader for Body {
+    fn poll_chunk(
+        &mut self,
+        cx: &mut Context<'_>,
+        buffer: &mut Vec<u8>,
+    ) -> Poll<Option<Result<Bytes, TransportError>>> {
         if !self.first.is_empty() {
             return Poll::Ready(Some(Ok(std::mem::take(&mut self.first))));
         }
@@ -68,12 +95,23 @@ impl Stream for Body {
             cx.waker().wake_by_ref();
             return Poll::Pending;
         }
-        let next = std::task::ready!(rest.poll_next_unpin(cx));
+        let next = std::task::ready!(match rest {
+            Rest::Stream(chunks) => chunks.poll_next_unpin(cx),
+            Rest::Reader(reader) => reader.poll_chunk(cx, buffer),
+        });
         match next {
             Some(_) => self.streak = streak + 1,
             None => self.rest = None,
         }
         Poll::Ready(next)
+    }
+}
+
+impl Stream for Body {
+    type Item = Result<Bytes, TransportError>;
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        self.poll_chunk(cx, &mut Vec::new())
     }
 }
 

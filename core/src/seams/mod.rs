@@ -20,7 +20,7 @@ mod transport;
 mod unblock;
 
 pub use blocking::BlockingTransport;
-pub use body::Body;
+pub use body::{Body, BodyReader};
 pub use certificates::Identity;
 pub use config::TransportConfig;
 pub use exchange::Exchange;

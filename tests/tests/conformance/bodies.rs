@@ -11,6 +11,8 @@ use reqflow_tests::{Fault, Received, Reply, Server};
 use crate::harness::{BRIEF, Case, Sending, each_protocol, last, until};
 
 on_every_pair!(
+    long_bodies_arrive_whole_on_one_connection,
+    a_long_body_that_is_cut_is_an_error,
     a_large_body_arrives_whole,
     a_cut_body_is_an_error_and_is_retried_if_idempotent,
     an_http2_body_that_ends_before_its_length_is_an_error,
@@ -22,6 +24,9 @@ on_every_pair!(
     a_small_body_does_not_keep_the_read_buffer_alive,
     a_large_discarded_body_is_not_downloaded,
 );
+
+// libcurl reads no further than a stated length, and leaves the rest for the next request.
+on_hyper!(a_long_body_leaves_no_doubtful_connection_in_the_pool);
 
 /// Bytes in which a lost, repeated or misplaced chunk shows.
 pub(crate) fn pattern(length: usize) -> Bytes {
@@ -61,6 +66,54 @@ async fn a_large_body_arrives_whole(case: Case) {
 
             assert!(echo.body() == &body, "{path}: {} bytes", echo.body().len());
         }
+    }
+}
+
+async fn long_bodies_arrive_whole_on_one_connection(case: Case) {
+    let client = case.client_without_retries();
+    for server in each_protocol(|request| Reply::ok(pattern(request.path()[1..].parse().unwrap())))
+    {
+        for length in [65_535, 65_536, 100_000, 100, 3 << 20, 100_000, 100_000, 100] {
+            let reply = client.success(server.url(format!("/{length}"))).await;
+
+            assert!(reply.body() == &pattern(length), "{length} bytes");
+        }
+        assert_eq!(server.connections(), 1);
+    }
+}
+
+async fn a_long_body_that_is_cut_is_an_error(case: Case) {
+    for fault in [Fault::Close, Fault::HangUp, Fault::Reset] {
+        for server in each_protocol(move |_| {
+            let reply = Reply::ok(pattern(299_999));
+            reply.header("content-length", "300000").then(fault)
+        }) {
+            let error = case.client_without_retries().failure(server.url("/")).await;
+
+            assert_eq!(error.kind(), ErrorKind::Connection, "{fault:?}: {error}");
+        }
+    }
+}
+
+async fn a_long_body_leaves_no_doubtful_connection_in_the_pool(case: Case) {
+    const LENGTH: usize = 300_000;
+    const FORGED: &str = "HTTP/1.1 200 OK\r\nContent-Length: 6\r\n\r\nforged";
+    for (start, excess) in [
+        ("HTTP/1.1 200 OK", "\r\n"),
+        ("HTTP/1.1 200 OK", FORGED),
+        ("HTTP/1.1 200 OK\r\nConnection: x, Close", ""),
+        ("HTTP/1.0 200 OK", ""),
+    ] {
+        let head = format!("{start}\r\nContent-Length: {LENGTH}\r\n\r\n");
+        let whole = [head.as_bytes(), &pattern(LENGTH), excess.as_bytes()].concat();
+        let server = Server::start(move |_| Reply::raw(whole.clone()));
+        let client = case.client_without_retries();
+
+        for _ in 0..2 {
+            let reply = client.success(server.url("/")).await;
+            assert!(reply.body() == &pattern(LENGTH), "{start} {excess:?}");
+        }
+        assert_eq!(server.connections(), 2, "{start} {excess:?}");
     }
 }
 

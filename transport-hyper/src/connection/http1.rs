@@ -1,10 +1,10 @@
 //! An HTTP/1 connection, which runs only when its holder polls it.
 
 use std::future::poll_fn;
-use std::mem;
 use std::task::{Context, Poll};
+use std::{io, mem};
 
-use bytes::Bytes;
+use bytes::{BufMut, Bytes};
 use futures_util::future::{self, BoxFuture, FutureExt, TryFutureExt};
 use http::header::{HOST, PROXY_AUTHORIZATION};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, Uri};
@@ -250,6 +250,39 @@ impl Http1 {
             self.relay.forward_to(cx.waker());
         }
         polled
+    }
+
+    /// Takes the stream from hyper in the middle of a reply, for its body to be [read](Self::read)
+    /// directly. It gives the bytes that hyper had read and not yet passed on.
+    ///
+    /// `None` if hyper may have more to do than reading.
+    pub(crate) fn take_over(&mut self) -> Option<Bytes> {
+        if self.replaying || self.tcp.is_behind() {
+            return None;
+        }
+        match self.stage.take() {
+            Stage::Running(session) => {
+                let Parts { io, read_buf, .. } = session.driver.into_parts();
+                self.stage = Stage::Bare(io);
+                Some(read_buf)
+            }
+            other => {
+                self.stage = other;
+                None
+            }
+        }
+    }
+
+    /// Reads from a stream that has been [taken over](Self::take_over).
+    pub(crate) fn read(
+        &mut self,
+        cx: &mut Context<'_>,
+        buffer: &mut dyn BufMut,
+    ) -> Poll<io::Result<usize>> {
+        match &mut self.stage {
+            Stage::Bare(io) => io.read(cx, buffer),
+            Stage::Running(_) | Stage::Ended(_) => unreachable!("the stream was taken over"),
+        }
     }
 
     /// Hands a bare stream to hyper.

@@ -10,6 +10,7 @@ use http::{HeaderMap, HeaderValue, Request, Response};
 use hyper::body::{Body as _, Incoming};
 use reqflow_core::{Body, ErrorKind, RequestBody, TransportError};
 
+use super::long::{self, LongBody};
 use super::message;
 use crate::failure;
 use crate::pool::Http1Lease;
@@ -24,6 +25,7 @@ pub(crate) fn send(
         let chunked = HeaderValue::from_static("chunked");
         request.headers_mut().insert(TRANSFER_ENCODING, chunked);
     }
+    let is_plain = long::is_plain_request(&request);
     let queued = lease.connection().queue(request);
     async move {
         let connection = lease.connection();
@@ -37,8 +39,13 @@ pub(crate) fn send(
         if incoming.size_hint().exact().is_none() && !is_only_chunked(&head.headers) {
             return Err(failure::transfer_coding());
         }
+        let is_long = is_plain && long::is_long_reply(&head, &incoming);
         let lease = Some(lease);
-        Ok(message::reply(head, Chunks { incoming, lease }))
+        let chunks = Chunks { incoming, lease };
+        Ok(match is_long {
+            true => Response::from_parts(head, Body::from_reader(LongBody::new(chunks))),
+            false => message::reply(head, chunks),
+        })
     }
 }
 
@@ -52,13 +59,13 @@ fn is_only_chunked(headers: &HeaderMap) -> bool {
 }
 
 /// A reply's body. It holds the connection, and returns it to the pool with its last byte.
-struct Chunks {
-    incoming: Incoming,
-    lease: Option<Http1Lease>,
+pub(super) struct Chunks {
+    pub(super) incoming: Incoming,
+    pub(super) lease: Option<Http1Lease>,
 }
 
 impl Chunks {
-    fn finish(&mut self) {
+    pub(super) fn finish(&mut self) {
         if let Some(lease) = self.lease.take() {
             lease.put_back();
         }

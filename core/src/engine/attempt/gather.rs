@@ -1,17 +1,18 @@
 //! Reading a body that arrives in pieces into memory, no faster than the budget allows.
 
+use std::future::poll_fn;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 use futures_util::future::{Either, select};
 
-use super::receive::AWAITED;
+use super::receive::{AWAITED, within};
 use super::spares::Spares;
 use super::{Failure, Remedy, Runner};
 use crate::engine::budget::{Claim, SMALL};
 use crate::engine::job::Job;
-use crate::seams::Body;
+use crate::seams::{Body, BodyReader};
 use crate::values::{Error, ErrorKind, Response};
 
 /// How long a reply waits for room before something else is tried. Servers commonly hang up on a
@@ -20,10 +21,19 @@ const MAX_PAUSE: Duration = Duration::from_secs(30);
 /// No server hangs up on a client for a shorter pause than this.
 const HARMLESS_PAUSE: Duration = Duration::from_secs(1);
 
+/// A buffer of a stated length has this much unused room at each end.
+///
+/// A large allocation starts 16 bytes into a page, and on AMD's Zen 3 the kernel takes several
+/// times as long to copy whole pages there. And a read that leaves room shows that the socket is
+/// empty, which saves the next.
+const MARGIN: usize = 64;
+
 /// A body so far. Its buffer grows only into room that its claim has.
 #[derive(Default)]
 struct Partial {
     buffer: Vec<u8>,
+    /// Where the body starts in the buffer.
+    start: usize,
     /// The weight of the reply's head, which counts too.
     head: usize,
     /// The length that the head states, or else 0.
@@ -47,19 +57,42 @@ impl Runner {
             stated: isize::try_from(stated).unwrap_or(0) as usize,
             ..Partial::default()
         };
-        let cap = self.engine.settings.max_body;
         loop {
-            let chunk = match self.next_chunk(job, &mut body, cap).await {
+            let chunk = match self.read_on(job, &mut body, &mut partial).await {
                 Ok(Some(chunk)) => chunk,
                 Ok(None) => return Ok(partial.finish(job)),
                 Err(failure) => return Err(partial.excuse(failure)),
             };
-            let needed = partial.buffer.len() + chunk.len();
-            if needed > partial.buffer.capacity() {
+            if partial.buffer.len() + chunk.len() > partial.buffer.capacity() {
+                let needed = partial.len() + chunk.len();
                 self.grow(job, &mut partial, needed).await?;
             }
             partial.buffer.extend_from_slice(&chunk);
         }
+    }
+
+    /// The next chunk, which is empty if its bytes went straight into `partial`.
+    async fn read_on(
+        &mut self,
+        job: &Job,
+        body: &mut Body,
+        partial: &mut Partial,
+    ) -> Result<Option<Bytes>, Failure> {
+        // Only a buffer that can hold the whole body is offered.
+        let buffer = match partial.start {
+            0 => &mut Vec::new(),
+            _ => &mut partial.buffer,
+        };
+        let before = buffer.len();
+        let next = poll_fn(|cx| body.poll_chunk(cx, buffer));
+        let next = self.watch.guard(job, next).await;
+        let chunk = next
+            .map_err(|interrupt| interrupt.failure(AWAITED))?
+            .transpose()?;
+        let arrived = buffer.len() - before + chunk.as_ref().map_or(0, Bytes::len);
+        self.seen.bytes_received += arrived as u64;
+        within(self.seen.bytes_received, self.engine.settings.max_body)?;
+        Ok(chunk)
     }
 
     async fn grow(
@@ -73,7 +106,7 @@ impl Runner {
             _ => usize::try_from(self.engine.settings.max_body).unwrap_or(usize::MAX),
         };
         let (head, stated) = (partial.head, partial.stated);
-        let size = if head + needed <= SMALL {
+        let size = if head + needed.max(stated) <= SMALL {
             stated.max(2 * needed).min(longest).min(SMALL - head)
         } else {
             let claim = partial
@@ -124,13 +157,19 @@ impl Runner {
 }
 
 impl Partial {
+    fn len(&self) -> usize {
+        self.buffer.len() - self.start
+    }
+
     fn resize(&mut self, size: usize, spares: Option<Arc<Spares>>) {
         match &spares {
             Some(spares) => {
-                let start = std::mem::replace(&mut self.buffer, spares.take(size));
-                self.buffer.extend_from_slice(&start);
+                let mut buffer = spares.take(MARGIN + size + MARGIN);
+                buffer.resize(MARGIN, 0);
+                buffer.extend_from_slice(&self.buffer[self.start..]);
+                (self.buffer, self.start) = (buffer, MARGIN);
             }
-            None => self.buffer.reserve_exact(size - self.buffer.len()),
+            None => self.buffer.reserve_exact(size - self.len()),
         }
         self.spares = spares;
     }
@@ -144,14 +183,17 @@ impl Partial {
     }
 
     fn finish(mut self, job: &Job) -> Bytes {
-        self.buffer.shrink_to_fit();
-        if let Some(claim) = self.claim {
-            claim.settle(self.head + self.buffer.len());
+        if let Some(claim) = self.claim.take() {
+            claim.settle(self.head + self.len());
             job.mailbox.keep_claim(job.index, claim);
         }
-        match self.spares {
+        // It keeps its margins, for the next body of this length.
+        self.buffer.shrink_to(self.buffer.len() + self.start);
+        let mut body = match self.spares {
             Some(spares) => spares.lend(self.buffer),
             None => self.buffer.into(),
-        }
+        };
+        body.advance(self.start);
+        body
     }
 }

@@ -104,7 +104,7 @@ pub(super) fn open(
     within(length, cap).map(|()| (body, length))
 }
 
-fn within(length: u64, cap: u64) -> Result<(), Failure> {
+pub(super) fn within(length: u64, cap: u64) -> Result<(), Failure> {
     if length <= cap {
         return Ok(());
     }
