@@ -181,19 +181,22 @@ class AsyncStream(StreamBase, AsyncIterator[T]):
         await self._wind_up(error)
 
     async def _collect(self, parse: Parser | None, keeps_replies: bool) -> list[Any]:
-        outcomes: list[Any] = self._keep_all(parse, keeps_replies)
+        self._start_collecting(parse, keeps_replies)
         async with self:
-            async for outcome in self:
-                outcomes.append(outcome)
-        return outcomes
+            async for _ in self:
+                pass
+            return self._kept.copy()
 
     async def _wind_up(self, error: BaseException | None) -> None:
         try:
+            self.stop()
             # A coroutine that is being closed may not wait.
             if not isinstance(error, GeneratorExit):
-                self.stop()
-                while (outcome := await self._waiter.wait(self._batch)) is not None:
-                    self._kept.append(outcome)
+                while await self._waiter.wait(self._batch) is not None:
+                    pass
+        except BaseException as another:
+            error = another
+            raise
         finally:
             self._abandon(error)
 
@@ -210,9 +213,9 @@ class AsyncStreamingResponse(StreamingBase, AsyncIterator[bytes]):
         """As `StreamingResponse.lines`."""
         buffer = LineBuffer()
         async for chunk in self:
-            for line in buffer.text(chunk):
+            for line in buffer.add(chunk):
                 yield line
-        for line in buffer.text(None):
+        for line in buffer.finish():
             yield line
 
     async def __aenter__(self) -> Self:

@@ -6,7 +6,8 @@ Neither library is imported here: a program that has a frame has done that.
 import re
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import Any
 
 from . import _json, _native
@@ -28,11 +29,16 @@ class Frame(ABC):
         for start in range(0, len(self.frame), CHUNK):
             yield _native.json_lines(self.rows(start, start + CHUNK), names)
 
-    def with_records(self, table: _native.Table, ids: list[Any] | None) -> Any:
-        """The frame, with the records in `table` as more columns.
+    def with_records(
+        self, table: _native.Table, records: Iterable[bytes], ids: list[Any] | None
+    ) -> Any:
+        """The frame, with lines of `records` as more columns, which `table` makes.
 
         `ids` has each row's id, if the records may have stale lines.
         """
+        each = iter(records)
+        while chunk := b"".join(islice(each, CHUNK)):
+            table.add(chunk)
         own, extracted = map(dict, table.finish())
         lines = _json.column(own.pop("line"))[:-1]
         if ids is None:

@@ -11,7 +11,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
-from numbers import Real
+from numbers import Number
 from typing import Any
 
 from . import _native
@@ -58,7 +58,7 @@ def _arguments(name: str, value: Any) -> list[str]:
     option, opposite = options.get(name), options.get(f"no_{name}")
     if value is False and opposite:
         return [f"--{opposite.long}"]
-    if (value is None and option) or (value is True and opposite and not option):
+    if (value is None and (option or opposite)) or (value is True and opposite and not option):
         return []
     if option is None:
         guesses = difflib.get_close_matches(name, options, 1)
@@ -67,7 +67,7 @@ def _arguments(name: str, value: Any) -> list[str]:
         if not isinstance(value, bool):
             raise TypeError(f"expected True or False, not {type(value).__name__}")
         return [f"--{option.long}"] * value
-    if name == "data" and isinstance(value, Mapping):
+    if name == "data" and _pairs(value):
         option = options["data_urlencode"]
     return [f"--{option.long}={text}" for text in _values(option, value)]
 
@@ -78,8 +78,8 @@ def _values(option: Option, value: Any) -> list[str]:
         return [f"@{os.fsdecode(value)}"]
     if shape == "JSON":
         return [value if isinstance(value, str) else _json_template(value)]
-    if isinstance(value, Mapping):
-        texts = [text for name, it in value.items() for text in _named(option, name, it)]
+    if (pairs := _pairs(value)) is not None:
+        texts = [text for name, it in pairs for text in _named(option, name, it)]
     elif not isinstance(value, list | tuple | set | range):
         texts = [_text(value)]
     elif option.repeats:
@@ -95,9 +95,18 @@ def _values(option: Option, value: Any) -> list[str]:
     return texts
 
 
+def _pairs(value: Any) -> list[tuple[str, Any]] | None:
+    """The items of a dict, or of a list of pairs."""
+    if isinstance(value, Mapping):
+        return list(value.items())
+    if isinstance(value, list) and all(isinstance(item, tuple) for item in value):
+        return value
+    return None
+
+
 def _named(option: Option, name: str, value: Any) -> Iterator[str]:
     """The values that one item of a dict stands for."""
-    if re.search("[:=]" if option.shape == "HEADER" else "=", name):
+    if re.search("[:@]" if option.shape == "HEADER" else "=", name):
         raise ValueError(f"{name!r} cannot be a name")
     if option.long == "set" and not isinstance(value, str):
         yield f"{name}:={_native.dumps(value)}"
@@ -124,7 +133,7 @@ def _text(value: Any) -> str:
         case re.Pattern():
             flags = "".join(name for name in "imsx" if value.flags & getattr(re, name.upper()))
             return f"(?{flags}){value.pattern}" if flags else str(value.pattern)
-        case Real() if not isinstance(value, bool):
+        case Number() if not isinstance(value, bool):
             return _native.dumps(value)
     raise TypeError(f"expected text or a number, not {type(value).__name__}")
 

@@ -7,9 +7,8 @@ import csv
 import os
 import tempfile
 import warnings
-from collections import deque
 from collections.abc import Collection, Generator, Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias, TypeVar, overload
@@ -81,7 +80,7 @@ def run(rows: Any, /, **options: Any) -> Any:
         next(records)
         return records
     with _opened(rows) as (source, name):
-        deque(Running(job, source, name).records(), 0)
+        Running(job, source, name).finish()
     return _parse(_read(output.absolute()), format_)
 
 
@@ -96,21 +95,16 @@ def _run_frame(job: _native.Job, frame: Frame, table: _native.Table) -> Any:
     ids = None
     with _spooled(frame.json_lines()) as path:
         if job.output and (identifying := job.identifying()):
-            rows = _parse(Running(identifying, path, "the frame").records(), "jsonl")
-            ids = [row.get("id") for row in rows]
+            with Running(identifying, path, "the frame") as running:
+                ids = [row.get("id") for row in _parse(running.lines(), "jsonl")]
         running = Running(job, path, "the frame")
         try:
-            with closing(running.records()) as records:
-                for lines in records:
-                    table.add(lines)
+            running.finish()
         except BaseException as error:
             if job.output is None:
-                table.add(b"".join(running.rest))
-                vars(error)["records"] = frame.with_records(table, ids)
+                vars(error)["records"] = frame.with_records(table, running.unread, ids)
             raise
-    for lines in _read(job.output) if job.output else ():
-        table.add(lines)
-    return frame.with_records(table, ids)
+    return frame.with_records(table, _read(job.output) if job.output else running.unread, ids)
 
 
 def _run_lazily(job: _native.Job, rows: Rows, format_: str) -> Generator[Any, None, None]:
@@ -124,11 +118,11 @@ def _run_lazily(job: _native.Job, rows: Rows, format_: str) -> Generator[Any, No
     with _opened(rows) as (source, name):
         running = Running(job, source, name)
         try:
-            with closing(running.records()) as records:
-                yield from _parse(records, format_)
+            with running:
+                yield from _parse(running.lines(), format_)
         except BaseException as error:
             if format_ == "jsonl":
-                vars(error)["records"] = list(_parse(running.rest, format_))
+                vars(error)["records"] = list(_parse(running.unread, format_))
             raise
 
 
@@ -158,15 +152,13 @@ def _spooled(chunks: Iterable[bytes]) -> Iterator[str]:
 
 
 def _read(output: Path) -> Iterator[bytes]:
-    """Whole lines of an output, many at a time. A pipe or a device has none to give back."""
+    """The lines of an output. A pipe or a device has none to give back."""
     if output.is_file():
         with output.open("rb") as file:
-            while lines := file.read(1 << 20):
-                yield lines + file.readline()
+            yield from file
 
 
-def _parse(chunks: Iterable[bytes], format_: str) -> Generator[Any, None, None]:
-    raw = (line for chunk in chunks for line in chunk.splitlines(keepends=True))
+def _parse(raw: Iterable[bytes], format_: str) -> Generator[Any, None, None]:
     lines = codecs.iterdecode(raw, "utf-8-sig")
     if format_ == "jsonl":
         yield from map(_json.record, lines)

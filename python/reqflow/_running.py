@@ -3,14 +3,14 @@
 import sys
 import time
 import warnings
-from collections.abc import Generator, Iterator
+from collections import deque
+from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, Self
 
 from . import _native
 from ._keywords import respell
 from ._progress import choose_display
-from ._shared import LineBuffer
 
 FEED_BYTES = 1 << 18
 FEED_SECONDS = 0.02
@@ -27,32 +27,44 @@ class Running:
         self._rows = None if isinstance(rows, str) else rows
         self._has_rows = False
         self._failure: BaseException | None = None
-        self._buffer = LineBuffer()
         self._has_ended = False
         self._run = job.start(self._input, self._display.is_watched)
-        self.rest: list[bytes] = []
-        """The records that came after an exception had ended `records`."""
+        self.unread: deque[bytes] = deque()
+        """The lines of records that have come, unless they go to a file."""
 
-    def records(self) -> Generator[bytes, None, None]:
-        """Runs the job to its end. It yields whole lines of records, unless they go to a file."""
-        try:
-            self._feed()
-            yield from self._attend()
-        except BaseException:
+    def finish(self) -> None:
+        """Runs the job to its end."""
+        with self:
+            deque(self._attend(), 0)
+
+    def lines(self) -> Iterator[bytes]:
+        """Runs the job as its records are read. A line is `unread` until the next is asked for."""
+        for _ in self._attend():
+            while self.unread:
+                yield self.unread[0]
+                del self.unread[0]
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
+        """After an exception, stops the job and waits for it. Otherwise raises why it failed."""
+        if error is not None:
             self._run.stop()
             self._run.end_rows(True)
             self._rows = None
             if not sys.is_finalizing():
-                self.rest.extend(self._attend())
-            raise
-        if self._failure is not None:
+                deque(self._attend(), 0)
+        elif self._failure is not None:
             raise self._failure
 
-    def _attend(self) -> Iterator[bytes]:
+    def _attend(self) -> Iterator[None]:
+        """Handles the job's events until it ends, and yields whenever there are new records."""
+        self._feed()
         while not self._has_ended:
-            match self._run.next():
-                case "records", chunk:
-                    yield self._buffer.add(chunk)
+            match self._run.next(self.unread):
+                case "records", _:
+                    yield
                 case "hungry", _:
                     self._feed()
                 case "progress", progress:
@@ -63,6 +75,9 @@ class Running:
                         self._display.say(self._respell(line))
                 case "warning", message:
                     self._warn(message)
+                case "gone", _:
+                    self._has_ended = True
+                    self._failure = RuntimeError("the job's thread has panicked")
                 case "end", (messages, error):
                     self._has_ended = True
                     if error is not None and self._failure is None:

@@ -66,9 +66,10 @@ class StreamBase:
         self._parse = parse
         self._fallback = fallback
         self._fails_fast = options.get("fail_fast")
+        self._is_collecting = False
         self._keeps_replies = True
         # The outcomes that the caller has not been given. An exception takes them along.
-        self._kept: list[Outcome[Any]] = []
+        self._kept = batch.kept
 
     def push(self, request: str | Request) -> None:
         """Adds a request, which is taken ahead of the rest of the source."""
@@ -85,35 +86,32 @@ class StreamBase:
         """Changes the batch's own limits, from now on."""
         self._batch.handle.set_limits(limits)
 
-    def _keep_all(self, parse: Parser | None, keeps_replies: bool) -> list[Outcome[Any]]:
-        """The list in which to collect the outcomes, so that an exception takes those along too."""
-        self._parse, self._keeps_replies = parse, keeps_replies
-        return self._kept
+    def _start_collecting(self, parse: Parser | None, keeps_replies: bool) -> None:
+        self._parse, self._is_collecting, self._keeps_replies = parse, True, keeps_replies
 
     def _present(self, outcome: Outcome[Any]) -> Any:
+        """What the stream yields for `outcome`, which is the last of those kept."""
         if self._parse is not None:
             try:
                 outcome._parse(self._parse, self._keeps_replies)
-            except BaseException as error:
-                self._kept.append(outcome)
-                if isinstance(error, StopIteration | StopAsyncIteration):
-                    # It would pass for the end of the stream.
-                    raise RuntimeError("the parser raised StopIteration") from error
-                raise
+            except (StopIteration, StopAsyncIteration) as error:
+                # It would pass for the end of the stream.
+                raise RuntimeError("the parser raised StopIteration") from error
             if self._fails_fast and not outcome.ok:
                 self.stop()
-        if self._fallback is NO_FALLBACK:
-            return outcome
-        return outcome.value if outcome.ok else self._fallback
+        item: Any = outcome
+        if self._fallback is not NO_FALLBACK:
+            item = outcome.value if outcome.ok else self._fallback
+        if not self._is_collecting:
+            del self._kept[-1]
+        return item
 
     def _abandon(self, error: BaseException | None) -> None:
         """Cancels whatever is left, and gives `error` the outcomes that nobody has seen."""
-        if error is not None:
-            # It has some already if this batch's source is another batch.
-            earlier = vars(error).get("outcomes", [])
-            if isinstance(earlier, list):
-                vars(error)["outcomes"] = earlier + in_order(self._kept)
-        self._kept = []
+        # It has some already if this batch's source is another batch.
+        if error is not None and isinstance(vars(error).setdefault("outcomes", []), list):
+            vars(error)["outcomes"] = vars(error)["outcomes"] + in_order(self._kept)
+        self._kept.clear()
         self._batch.close()
 
 
@@ -155,16 +153,15 @@ class LineBuffer:
     def __init__(self) -> None:
         self._rest = bytearray()
 
-    def add(self, chunk: bytes) -> bytes:
-        """The lines that `chunk` completes, with their line feeds."""
+    def add(self, chunk: bytes) -> list[str]:
+        """The lines that `chunk` completes."""
         head, newline, tail = chunk.rpartition(b"\n")
-        if not newline:
-            self._rest += tail
-            return b""
-        lines, self._rest = b"".join((self._rest, head, newline)), bytearray(tail)
+        self._rest += head + newline
+        lines = self.finish() if newline else []
+        self._rest += tail
         return lines
 
-    def text(self, chunk: bytes | None) -> list[str]:
-        """The lines that `chunk` completes, as text. `None` is the end, which completes any."""
-        lines = bytes(self._rest) if chunk is None else self.add(chunk)
-        return [line.decode(errors="replace") for line in lines.splitlines()]
+    def finish(self) -> list[str]:
+        """The lines that are left."""
+        lines, self._rest = self._rest.splitlines(), bytearray()
+        return [line.decode(errors="replace") for line in lines]

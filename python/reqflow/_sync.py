@@ -178,16 +178,20 @@ class Stream(StreamBase, Iterator[T]):
         self._wind_up(error)
 
     def _collect(self, parse: Parser | None, keeps_replies: bool) -> list[Any]:
-        outcomes: list[Any] = self._keep_all(parse, keeps_replies)
+        self._start_collecting(parse, keeps_replies)
         with self:
-            outcomes.extend(self)
-        return outcomes
+            for _ in self:
+                pass
+            return self._kept.copy()
 
     def _wind_up(self, error: BaseException | None) -> None:
         try:
             self.stop()
-            while (outcome := self._waiter.wait(self._batch)) is not None:
-                self._kept.append(outcome)
+            while self._waiter.wait(self._batch) is not None:
+                pass
+        except BaseException as another:
+            error = another
+            raise
         finally:
             self._abandon(error)
 
@@ -208,8 +212,8 @@ class StreamingResponse(StreamingBase, Iterator[bytes]):
         """The lines of a UTF-8 body as they arrive, without their ends."""
         buffer = LineBuffer()
         for chunk in self:
-            yield from buffer.text(chunk)
-        yield from buffer.text(None)
+            yield from buffer.add(chunk)
+        yield from buffer.finish()
 
     def __enter__(self) -> Self:
         return self

@@ -51,7 +51,12 @@ class LoopWaiter:
         """The next answer of `source`."""
         while (answer := source.poll(self.waker)) is PENDING:
             self._sleepers.append(sleeper := self._loop.create_future())
-            await sleeper
+            try:
+                await sleeper
+            finally:
+                # A cancelled one would keep its loop, and so the doorbell, for ever.
+                if sleeper in self._sleepers:
+                    self._sleepers.remove(sleeper)
         return answer  # type: ignore[return-value]
 
 

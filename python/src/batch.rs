@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyIterator};
+use pyo3::types::{PyDict, PyIterator, PyList};
 use reqflow::{BatchHandle, Outcomes, Stream, StreamExt};
 
 use crate::client::Client;
@@ -30,6 +30,10 @@ pub(crate) struct Batch {
     reading: Arc<Mutex<Reading>>,
     #[pyo3(get)]
     handle: Py<Handle>,
+    /// `poll` adds each outcome, for Python to remove once the caller has it. An interrupt is raised
+    /// as a call returns, and would otherwise lose what that returned.
+    #[pyo3(get)]
+    kept: Py<PyList>,
 }
 
 #[derive(Default)]
@@ -51,7 +55,7 @@ impl Batch {
         options: &Bound<'_, PyDict>,
     ) -> PyResult<Self> {
         let reading = Arc::<Mutex<Reading>>::default();
-        let batch = client.inner()?.batch_stream(Source {
+        let batch = client.for_waiting()?.batch_stream(Source {
             requests,
             reading: reading.clone(),
         });
@@ -77,6 +81,7 @@ impl Batch {
             handle: Py::new(options.py(), Handle(ProcessBound::new(outcomes.handle())))?,
             outcomes: Polled::new(outcomes),
             reading,
+            kept: PyList::empty(options.py()).unbind(),
         })
     }
 
@@ -98,7 +103,10 @@ impl Batch {
                 cx.waker().wake_by_ref();
             }
             next.map(|next| match next {
-                Some(outcome) => Outcome::new(py, outcome).map(Some),
+                Some(outcome) => {
+                    let outcome = Bound::new(py, Outcome::new(py, outcome)?)?;
+                    self.kept.bind(py).append(&outcome).map(|()| Some(outcome))
+                }
                 None => reading.failure.take().map_or(Ok(None), Err),
             })
         })

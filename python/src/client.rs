@@ -1,7 +1,10 @@
 //! Clients.
 
 use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+use std::thread::{self, ThreadId};
 
+use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use reqflow::job::Content;
@@ -19,11 +22,21 @@ use crate::response::{Response, split};
 
 /// A client, and the thread that it works on.
 #[pyclass(frozen, module = "reqflow._native")]
-pub(crate) struct Client(ProcessBound<reqflow::Client>);
+pub(crate) struct Client {
+    client: ProcessBound<reqflow::Client>,
+    thread: Arc<OnceLock<ThreadId>>,
+}
 
 impl Client {
-    pub(crate) fn inner(&self) -> PyResult<&reqflow::Client> {
-        self.0.get()
+    /// The client, unless this is its own thread, where a wait for it would never end.
+    pub(crate) fn for_waiting(&self) -> PyResult<&reqflow::Client> {
+        let client = self.client.get()?;
+        match self.thread.get() == Some(&thread::current().id()) {
+            true => Err(PyRuntimeError::new_err(
+                "a callback cannot send with its own client",
+            )),
+            false => Ok(client),
+        }
     }
 }
 
@@ -37,11 +50,20 @@ impl Client {
         let client = py.detach(|| blocking::Client::with(backend, configure));
         let client = client.map_err(|error| invalid(format_args!("{error:#}")))?;
         draft.scopes.apply(&client)?;
-        Ok(Self(ProcessBound::new(reqflow::Client::clone(&client))))
+        let thread = Arc::<OnceLock<ThreadId>>::default();
+        client.spawner().spawn(Box::pin({
+            let thread = thread.clone();
+            async move { _ = thread.set(thread::current().id()) }
+        }));
+        let client = ProcessBound::new(reqflow::Client::clone(&client));
+        Ok(Self { client, thread })
     }
 
     fn send(&self, request: &Any<'_>) -> PyResult<Call> {
-        let (client, request) = (self.inner()?.clone(), crate::request::extract(request)?);
+        let (client, request) = (
+            self.for_waiting()?.clone(),
+            crate::request::extract(request)?,
+        );
         Ok(Call::new(async move {
             client.send(request).await.map(Response)
         }))
@@ -49,19 +71,22 @@ impl Client {
 
     /// The call gives the reply's head and its `Body`.
     fn send_streaming(&self, request: &Any<'_>) -> PyResult<Call> {
-        let (client, request) = (self.inner()?.clone(), crate::request::extract(request)?);
+        let (client, request) = (
+            self.for_waiting()?.clone(),
+            crate::request::extract(request)?,
+        );
         Ok(Call::new(async move {
             split(client.send_streaming(request).await?)
         }))
     }
 
     fn set_limits(&self, limits: &Bound<'_, PyDict>) -> PyResult<()> {
-        fold_keywords(Some(limits), Scopes::default(), Scopes::with)?.apply(self.inner()?)
+        fold_keywords(Some(limits), Scopes::default(), Scopes::with)?.apply(self.client.get()?)
     }
 
     /// The stats, as JSON.
     fn stats(&self) -> PyResult<String> {
-        serde_json::to_string(&self.inner()?.stats()).map_err(invalid)
+        serde_json::to_string(&self.client.get()?.stats()).map_err(invalid)
     }
 }
 

@@ -11,7 +11,6 @@ use std::thread;
 use clap::ArgAction;
 use parking_lot::Mutex;
 use pyo3::IntoPyObjectExt;
-use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 use reqflow::job::{self, ErrorKind, Handle, Source, printable};
@@ -131,6 +130,7 @@ fn first_paragraph(error: &clap::Error) -> String {
 enum Event {
     /// The job has reached a `Piece::Ask`.
     Hungry,
+    /// Whole lines.
     Records(Vec<u8>),
     Line(String),
     Progress(Option<Snapshot>),
@@ -161,8 +161,10 @@ struct Shared {
 #[pymethods]
 impl Run {
     /// The next event, as its name and its value. It waits a moment for one, without the GIL.
-    fn next<'py>(&self, py: Python<'py>) -> PyResult<(&'static str, Any<'py>)> {
-        let run = self.0.get()?;
+    ///
+    /// Lines of records are appended to `records`, where an interrupt cannot lose them.
+    fn next<'py>(&self, records: &Any<'py>) -> PyResult<(&'static str, Any<'py>)> {
+        let (py, run) = (records.py(), self.0.get()?);
         let nothing = py.None().into_bound(py);
         if let Some(warning) = run.shared.lock().warnings.pop_front() {
             return Ok(("warning", warning.into_bound_py_any(py)?));
@@ -171,7 +173,11 @@ impl Run {
         Ok(
             match py.detach(|| run.events.lock().recv_timeout(SIGNAL_CHECK)) {
                 Ok(Event::Hungry) => ("hungry", nothing),
-                Ok(Event::Records(lines)) => ("records", PyBytes::new(py, &lines).into_any()),
+                Ok(Event::Records(lines)) => {
+                    let lines = lines.split_inclusive(|&byte| byte == b'\n');
+                    let lines = Vec::from_iter(lines.map(|line| PyBytes::new(py, line)));
+                    ("records", records.call_method1("extend", (lines,))?)
+                }
                 Ok(Event::Line(line)) => ("line", line.into_bound_py_any(py)?),
                 Ok(Event::Progress(now)) => {
                     let now = now.map(|now| (now.position, now.total, now.lines));
@@ -186,7 +192,8 @@ impl Run {
                     ("end", end.into_bound_py_any(py)?)
                 }
                 Err(RecvTimeoutError::Timeout) if has_thread => ("nothing", nothing),
-                Err(_) => return Err(PyRuntimeError::new_err("the job's thread has panicked")),
+                // Its end was lost to an interrupt, or it has panicked.
+                Err(_) => ("gone", nothing),
             },
         )
     }
@@ -265,7 +272,10 @@ struct Front {
 
 impl Frontend for Front {
     fn records(&self) -> Box<dyn Write + Send> {
-        Box::new(Records(self.events.clone()))
+        Box::new(Records {
+            events: self.events.clone(),
+            rest: Vec::new(),
+        })
     }
 
     fn started(&self, run: Handle) -> anyhow::Result<()> {
@@ -307,13 +317,22 @@ impl Frontend for Front {
     }
 }
 
-struct Records(SyncSender<Event>);
+struct Records {
+    events: SyncSender<Event>,
+    /// The start of a line.
+    rest: Vec<u8>,
+}
 
 impl Write for Records {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let sent = self.0.send(Event::Records(bytes.into()));
-        sent.map(|()| bytes.len())
-            .or(Err(io::ErrorKind::BrokenPipe.into()))
+        let end = bytes.iter().rposition(|&byte| byte == b'\n');
+        let (whole, rest) = bytes.split_at(end.map_or(0, |end| end + 1));
+        if !whole.is_empty() {
+            let lines = Event::Records([&std::mem::take(&mut self.rest), whole].concat());
+            self.events.send(lines).or(Err(io::ErrorKind::BrokenPipe))?;
+        }
+        self.rest.extend(rest);
+        Ok(bytes.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {

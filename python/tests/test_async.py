@@ -129,7 +129,7 @@ async def test_cancelling_twice_waits_for_nothing(server):
     task.cancel()
     with pytest.raises(asyncio.CancelledError) as raised:
         await task
-    assert raised.value.__context__.outcomes == []
+    assert raised.value.outcomes == []
 
 
 @on_a_loop
@@ -166,6 +166,8 @@ def test_a_client_serves_one_loop_after_another_and_leaks_no_file(client):
     def open_files_after(loops):
         for _ in range(loops):
             assert asyncio.run(client.send(API)).status == 200
+            with pytest.raises(TimeoutError):
+                asyncio.run(asyncio.wait_for(client.send(Request("GET", API, delay="1h")), 0.001))
         gc.collect()
         return len(os.listdir("/dev/fd"))
 

@@ -9,7 +9,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from reqflow import run
+from reqflow import JobError, run
 
 either = pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame], ids=["pandas", "polars"])
 
@@ -136,6 +136,26 @@ def test_rows_with_ids_get_their_own_answers_after_they_move(server, make):
     assert cells(answers, "path") == ["/d", "/c", None, "/a", "/c"]
     assert cells(answers, "error") == [None, None, "invalid_request", None, None]
     assert server.paths() == ["/a", "/b", "/c", "/d"]
+
+
+@either
+def test_a_row_is_repeated_for_each_of_its_items(server, make):
+    server.replies["/a"] = '{"items": [1, 2], "more": true, "cursor": "x"}'
+    server.replies["/a?after=x"] = '{"items": [3], "more": false, "cursor": "y"}'
+    server.replies["/b"] = '{"items": [], "more": false}'
+    pages = {"next": {"after": "/cursor"}, "items": "/items", "while_": "/more"}
+    answers = run(make({"list": ["b", "a"]}), url=server.url + "/{{list}}", **pages)
+    assert cells(answers, "list") == ["b", "a", "a", "a"]
+    assert cells(answers, "json") == [None, 1, 2, 3]
+
+
+@either
+def test_a_frame_that_has_changed_gets_no_stale_answers(server, make):
+    options = {"url": server.url + "/{{n}}", "output": "out.jsonl", "resume": True}
+    run(make({"n": [1, 2]}), **options)
+    for changed in [[2, 1], [1]]:
+        with pytest.raises(JobError):
+            run(make({"n": changed}), **options)
 
 
 @either

@@ -71,6 +71,45 @@ def test_a_second_ctrl_c_waits_for_nothing(server, python):
     assert child.communicate(timeout=30)[0] in ("[]\n", "[False]\n", "[False, False]\n")
 
 
+def test_ctrl_c_at_any_moment_loses_no_outcome(python):
+    child = python("""
+        import itertools
+        from reqflow.testing import Mock, Reply
+
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        for round in range(100):
+            client = reqflow.Client(transport=Mock().on(URL, Reply()))
+
+            def source():
+                yield URL
+                signal.setitimer(signal.ITIMER_REAL, 0.001 + round / 20_000)
+                yield from itertools.repeat(URL)
+
+            try:
+                client.all(source())
+            except KeyboardInterrupt as interrupt:
+                stats = client.stats()
+                assert len(interrupt.outcomes) == stats["succeeded"] + stats["failed"]
+    """)
+    assert child.communicate() == ("", "")
+
+
+def test_ctrl_c_leaves_a_frame_with_the_replies_to_its_posts(server, python):
+    child = python("""
+        import polars
+        try:
+            frame = polars.DataFrame({"n": range(10_000)})
+            reqflow.run(frame, url=URL + "/hold", method="POST", concurrency=2, quiet=True)
+        except KeyboardInterrupt as interrupt:
+            print(len(interrupt.records), interrupt.records["ok"].sum())
+    """)
+    server.wait_for(2)
+    child.send_signal(signal.SIGINT)
+    server.release.set()
+    assert child.communicate()[0] == f"10000 {len(server.seen)}\n"
+    assert len(server.seen) < 10_000
+
+
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 def test_a_job_that_is_stopped_resumes_and_sends_nothing_twice(server, python, stop):
     rows = [{"url": f"{server.url}/hold{n}", "json": n} for n in range(20)]

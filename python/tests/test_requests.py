@@ -129,6 +129,13 @@ def test_a_classifier_that_raises_fails_its_request_and_is_shown(monkeypatch):
     assert (raised.value.kind, shown[0].exc_type) == ("panic", ZeroDivisionError)
 
 
+def test_a_callback_cannot_wait_for_its_own_client(monkeypatch):
+    monkeypatch.setattr("sys.unraisablehook", lambda _: None)
+    client = scripted(Reply(), classify=lambda _: client.send(API))
+    with pytest.raises(reqflow.Error, match="its own client"):
+        client.send(API)
+
+
 def test_a_mocks_failed_assertion_reaches_the_test():
     def handler(sent):
         assert sent.body == b"expected"

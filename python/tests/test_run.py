@@ -101,6 +101,14 @@ def test_dicts_tuples_and_paths_stand_for_the_commands_syntax(server):
     assert (echo["method"], echo["json"]) == ("PUT", {"from": "true"})
 
 
+def test_forms_take_pairs_and_files(server):
+    Path("a.txt").write_text("from disk")
+    assert echo_of(server, {"n": 1}, data=[("k", "{{n}}"), ("k", 2)])["body"] == "k=1&k=2"
+    form = echo_of(server, {"n": 1}, form={"n": "{{n}}", "file": Path("a.txt")})["body"]
+    for part in ['name="n"\r\n\r\n1', 'filename="a.txt"', "from disk"]:
+        assert part in form
+
+
 def test_lists_booleans_and_numbers_do_too(server):
     [record] = run(
         [server.url + "/status/404"],
