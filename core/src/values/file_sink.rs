@@ -161,10 +161,14 @@ impl SinkWriter for PartialFile {
     fn keep(&mut self, version: &str) -> io::Result<bool> {
         self.file = None;
         if self.note == Note::Due {
-            File::create_new(note_of(&self.partial))?
-                .write_all(format!("{version}\n").as_bytes())?;
+            // A name may leave no room for a note's, which costs only the chance to outlast a kill.
+            let mut note = match File::create_new(note_of(&self.partial)) {
+                Err(error) if error.kind() == io::ErrorKind::InvalidFilename => return Ok(true),
+                note => note?,
+            };
             self.partial.disable_cleanup(true);
             self.note = Note::Written;
+            note.write_all(format!("{version}\n").as_bytes())?;
         }
         Ok(true)
     }

@@ -16,6 +16,7 @@ on_every_pair!(
     only_a_validator_that_proves_the_bytes_is_relied_on,
     anything_but_the_rest_makes_it_start_afresh,
     a_server_may_send_the_rest_in_ranges_of_its_own_size,
+    a_new_version_gets_further_by_its_own_measure,
     a_server_that_gets_nowhere_uses_the_retries,
     a_callers_range_and_a_plain_sink_start_afresh,
     a_named_partial_file_outlasts_its_request,
@@ -270,6 +271,23 @@ async fn a_server_may_send_the_rest_in_ranges_of_its_own_size(case: Case) {
 
     assert_eq!(folder.fetch(&case.client(), &server).await.attempts, 6);
     folder.assert_holds_only(&file.bytes);
+}
+
+async fn a_new_version_gets_further_by_its_own_measure(case: Case) {
+    let (new, folder) = (File::new(2, LENGTH, &[("etag", "\"2\"")]), Folder::new());
+    let served = new.clone();
+    let server = Server::start(move |request| match request.visit {
+        1 => File::tagged().answer(request, LENGTH - 1),
+        _ => served.answer(request, 300),
+    });
+    // The longest name that a file can have leaves no room for a note's.
+    let sink = FileSink::new(folder.path("file")).via(folder.path(&"p".repeat(255)));
+
+    case.client()
+        .success(Request::get(server.url("/")).sink(sink))
+        .await;
+
+    folder.assert_holds_only(&new.bytes);
 }
 
 async fn a_server_that_gets_nowhere_uses_the_retries(case: Case) {

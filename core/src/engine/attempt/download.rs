@@ -1,5 +1,6 @@
 //! A request whose body goes to a sink, and goes on from where it was cut.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use http::{HeaderMap, Method, StatusCode, header};
@@ -66,16 +67,22 @@ impl Download {
         }
     }
 
-    /// Notes that an attempt was cut with `length` bytes kept, and says whether it uses no retry.
-    fn got_further(&mut self, length: u64, cut: ErrorKind) -> bool {
+    /// Notes that an attempt was cut after it had added these bytes of the file, and says whether
+    /// it uses no retry.
+    fn got_further(&mut self, added: Range<u64>, cut: ErrorKind) -> bool {
         // A timeout has cost too long a wait to be forgiven for a crumb.
         let least = if cut == ErrorKind::Timeout {
             PROGRESS
         } else {
             1
         };
-        let is_further = length >= self.furthest + least;
-        self.furthest = self.furthest.max(length);
+        // One that started afresh has to pass all those before it.
+        let mark = match added.start {
+            0 => self.furthest,
+            offset => offset,
+        };
+        let is_further = added.end >= mark + least;
+        self.furthest = self.furthest.max(added.end);
         self.free_attempts += u64::from(is_further);
         is_further && self.free_attempts <= FREE_ATTEMPTS + self.furthest / PROGRESS
     }
@@ -120,6 +127,9 @@ impl Start {
 
 impl Runner {
     /// Reads the final reply of a request that has a sink, and rules on it.
+    ///
+    /// A body that is cut is kept for the next attempt, one that is stopped is left as it is for
+    /// another request, and one that fails in any other way is discarded.
     pub(super) async fn download(
         &mut self,
         job: &Job,
@@ -143,6 +153,7 @@ impl Runner {
             None => return self.without_body(job, download, head, body).await,
         };
 
+        let offset = spool.length();
         let poured = self.pour(job, &mut head, body, &mut spool, end).await;
         let whole = poured.and_then(|()| spool.check_whole());
         let mut failure = match whole {
@@ -157,7 +168,7 @@ impl Runner {
         };
         if let Some(version) = spool.keep(spawner).await? {
             let length = spool.length();
-            if download.got_further(length, failure.error.kind()) {
+            if download.got_further(offset..length, failure.error.kind()) {
                 failure.remedy = Remedy::Continue;
             }
             let holder = Holder::Spool(spool.into());

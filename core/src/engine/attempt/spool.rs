@@ -18,6 +18,8 @@ pub(super) struct Spool {
     /// Opened with the first piece, so that a small body takes a single trip.
     writer: Option<Box<dyn SinkWriter>>,
     piece: Vec<u8>,
+    /// The chunk that made the piece full. On a fast link it is most of it, so it is not copied.
+    tail: Bytes,
     /// Of the body so far, over all its attempts.
     length: u64,
     /// What the body is, if the server can send the rest of it after a cut.
@@ -32,6 +34,7 @@ impl Spool {
             sink,
             writer: None,
             piece: Vec::new(),
+            tail: Bytes::new(),
             length: 0,
             version,
             is_kept: false,
@@ -68,11 +71,15 @@ impl Spool {
         self.length
     }
 
-    /// Returns whether it is time to [`flush`](Self::flush).
+    /// Returns whether it has to be [flushed](Self::flush) before the next chunk.
     pub(super) fn push(&mut self, chunk: Bytes) -> bool {
         self.length += chunk.len() as u64;
-        self.piece.extend_from_slice(&chunk);
-        self.piece.len() >= PIECE
+        let is_full = self.piece.len() + chunk.len() >= PIECE;
+        match is_full {
+            true => self.tail = chunk,
+            false => self.piece.extend_from_slice(&chunk),
+        }
+        is_full
     }
 
     /// The first piece is kept at once, since a process that is killed has no later chance.
@@ -134,6 +141,7 @@ impl Spool {
     fn write(&mut self) -> io::Result<Box<dyn SinkWriter>> {
         let mut writer = self.writer.take().map_or_else(|| self.sink.open(), Ok)?;
         writer.write_all(&self.piece)?;
+        writer.write_all(&std::mem::take(&mut self.tail))?;
         self.piece.clear();
         Ok(writer)
     }
