@@ -3,9 +3,9 @@
 //! isahc cannot say which connection a request will get, nor close one. But a request can be kept
 //! off a lane, or off HTTP/2, until libcurl has let the connections in doubt expire.
 
-use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
+use hashbrown::HashMap;
 use isahc::{AsyncBody, ResponseExt};
 use parking_lot::Mutex;
 use reqflow_core::http::header::CONNECTION;
