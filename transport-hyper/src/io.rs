@@ -115,7 +115,7 @@ impl Io {
             match self.fill(cx, buffer) {
                 Poll::Ready(Ok(more)) => (count, last) = (count + more, more),
                 Poll::Ready(Err(error)) => (self.error, last) = (Some(error), 0),
-                Poll::Pending => (self.streak, last) = (0, 0),
+                Poll::Pending => break,
             }
         }
         Poll::Ready(Ok(count))
