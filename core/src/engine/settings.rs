@@ -102,6 +102,7 @@ impl Settings {
         Patience {
             limit: self.patience,
             breaker: self.breaker,
+            backlog: 0,
         }
     }
 }

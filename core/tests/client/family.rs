@@ -38,6 +38,19 @@ fn check(draws: &[(Case, Trial)]) {
     });
 }
 
+#[test]
+fn clients_that_share_a_limit_lose_no_row_and_none_is_starved() {
+    let cases = (70_000..70_060).map(|seed| Case::draw(seed, 8000));
+    let shared = cases.filter(|case| case.clients > 1);
+    let trials: Vec<_> = shared.map(|case| (case.run(), case)).collect();
+
+    for (trial, case) in &trials {
+        assert_eq!(trial.lost, 0, "{case:?}");
+    }
+    let fair = trials.iter().filter(|(trial, _)| trial.least_share >= 0.5);
+    assert!(3 * fair.count() >= 2 * trials.len(), "{trials:?}");
+}
+
 // Two tests, so that they run side by side.
 
 #[test]

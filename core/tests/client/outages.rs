@@ -1,5 +1,7 @@
 //! Hosts that stop answering, or never start.
 
+use reqflow_core::testing::{Event, Limit, LimitedServer};
+
 use crate::support::*;
 
 /// Answers in 10 ms, except that it does `fault` from the 1st second until `back`.
@@ -223,17 +225,36 @@ fn statuses(outcomes: &[Outcome], status: u16) -> usize {
 
 #[test]
 fn a_host_whose_pages_all_fail_gives_each_row_its_own_status_quickly() {
-    for (status, within) in [(401, 1), (403, 1), (500, 4), (502, 15), (503, 15)] {
+    for (status, rows, within) in [
+        (401, 1000, 1),
+        (403, 1000, 1),
+        (500, 1000, 4),
+        (502, 30, 15),
+        (503, 30, 15),
+    ] {
         let (sim, mock) = (Sim::new(), serving([Reply::status(status).delay(ms(10))]));
 
-        let outcomes = sim.run(sim.client(&mock).batch(urls(API, 1000)).all());
+        let outcomes = sim.run(sim.client(&mock).batch(urls(API, rows)).all());
 
-        assert_eq!(statuses(&outcomes, status), 1000, "{status}");
+        assert_eq!(statuses(&outcomes, status), rows, "{status}");
         assert!(
             sim.elapsed() < secs(within),
             "{status}: {:?}",
             sim.elapsed()
         );
+    }
+}
+
+#[test]
+fn a_large_job_that_starts_in_an_outage_waits_it_out() {
+    for status in [502, 503] {
+        let server = LimitedServer::new(Limit::Concurrency(1000));
+        let server = server.event(Duration::ZERO, Event::Status(status, secs(60)));
+        let sim = Sim::new();
+
+        let outcomes = sim.run(sim.client(&server).batch(urls(API, 1000)).all());
+
+        assert_eq!(successes(&outcomes), 1000, "{status}");
     }
 }
 

@@ -99,7 +99,10 @@ impl Scheduler {
             positions.rev().take(FEW).min_by_key(failed_at)
         } else if health.is_in_doubt() || allowance.is_in_doubt() {
             // Or one request would bear it all, and be taken for the cause.
-            positions.take(FEW).min_by_key(failed_at)
+            // But one that always waited for the doubt to pass could always meet the limit's end.
+            let goes_first = |job: &Job| job.setbacks.passed_over > 1 && job.attempts % 2 == 1;
+            let order = |at: &usize| failed_at(at).filter(|_| !goes_first(&queue.jobs[*at]));
+            positions.take(FEW).min_by_key(order)
         } else {
             return 0;
         };

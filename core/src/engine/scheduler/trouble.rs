@@ -7,7 +7,7 @@ use super::crew::{Flight, WorkerId};
 use super::ids::{BatchId, QueueId};
 use super::queue::Path;
 use crate::engine::job::Job;
-use crate::policy::{Blame, Report, Sign};
+use crate::policy::{Blame, Patience, Report, Sign};
 
 /// How long a failure may wait for other requests to show that it was the first of a run. Silence
 /// shows soon, while a key may be used only now and then.
@@ -71,8 +71,12 @@ impl Scheduler {
 
     /// Returns [`Blame::Trouble`] if the attempt met a limit.
     pub(super) fn report(&mut self, flight: &Flight, report: &Report) -> Blame {
-        let (path, ticket) = (self.queues[flight.queue].path, flight.ticket);
-        let (patience, now) = (self.patience, self.now);
+        let queue = &self.queues[flight.queue];
+        let (path, ticket, now) = (queue.path, flight.ticket, self.now);
+        let patience = Patience {
+            backlog: queue.jobs.len() + queue.resting.len(),
+            ..self.patience
+        };
 
         let network = self.gates[self.network].network_mut();
         network.report(

@@ -16,6 +16,8 @@ const NEVER_ANSWERED: Duration = Duration::from_secs(4);
 /// A host that has given nothing but 502 or 503 may be restarting for this long. After that, those
 /// are simply its answers.
 const RESTART: Duration = Duration::from_secs(10);
+/// With this many requests waiting for it, it gets the whole patience: being wrong would burn a job.
+const JOB: usize = 32;
 /// If a witness is let in at its first try this often and nothing else is, the 503s are the pages' and no limit's.
 const VINDICATIONS: u32 = 2;
 
@@ -195,7 +197,7 @@ impl Health {
         if self.worked.is_some() || self.unavailable.in_flight() > 0 {
             return blame;
         }
-        if self.unavailable.shut_for(now) >= RESTART {
+        if is_past_restart(self.unavailable.shut_for(now), patience) {
             self.is_written_off = true;
             self.unavailable.forget(now);
         }
@@ -234,8 +236,8 @@ impl Health {
             }
             return;
         }
-        self.is_written_off |=
-            self.worked.is_none() && (report.sign == Sign::Broken || held_for >= RESTART);
+        self.is_written_off |= self.worked.is_none()
+            && (report.sign == Sign::Broken || is_past_restart(held_for, patience));
         if entry.is_probe && held_for >= limit {
             let error = down(format!(
                 "given up, because the host has been down for {limit:?}"
@@ -264,6 +266,10 @@ impl Health {
     pub(crate) fn is_rested(&self, now: Instant) -> bool {
         self.obstacle(false, now).is_none()
     }
+}
+
+fn is_past_restart(held_for: Duration, patience: Patience) -> bool {
+    held_for >= RESTART && patience.backlog < JOB
 }
 
 impl ReplyTime {

@@ -21,13 +21,15 @@ pub(crate) use network::Network;
 
 use super::{Sign, Statement};
 
-/// The client's settings that bear on trouble.
+/// What decides how long trouble is waited out.
 #[derive(Clone, Copy)]
 pub(crate) struct Patience {
     /// How long trouble may last before requests fail.
     pub(crate) limit: Duration,
     /// Whether failures and silence are ever taken for an outage.
     pub(crate) breaker: bool,
+    /// How many requests wait behind the attempt in hand.
+    pub(crate) backlog: usize,
 }
 
 /// What one attempt showed.

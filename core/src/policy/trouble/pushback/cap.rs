@@ -3,12 +3,18 @@
 //! Such a server refuses exactly while that many are in flight. The guess is dropped for a
 //! [`Pace`](super::pace::Pace) as soon as the refusals say otherwise.
 
+use std::time::{Duration, Instant};
+
 use super::Send;
 use super::shut::Cycle;
 
 /// One more is tried so rarely that its refusal costs about this share of the requests and of the time.
 const PRICE: f64 = 0.015;
 const MAX_TRUST: u32 = 2;
+/// The last slot stays free for this share of a reply's time, or no other client would ever find
+/// one. A pause that is too short for a timer is left out.
+const COURTESY: f64 = 0.04;
+const TOO_SHORT: Duration = Duration::from_millis(3);
 
 #[derive(Clone, Copy)]
 pub(super) struct Cap {
@@ -18,6 +24,7 @@ pub(super) struct Cap {
     until_next_try: u32,
     /// How many surprises the guess can survive.
     trust: u32,
+    left_free_until: Option<Instant>,
 }
 
 impl Cap {
@@ -54,6 +61,7 @@ impl Cap {
             slots,
             until_next_try: ((1.0 + missed) / PRICE) as u32,
             trust,
+            left_free_until: None,
         }
     }
 
@@ -89,7 +97,15 @@ impl Cap {
         self.slots
     }
 
-    pub(super) fn accept(&mut self, send: Send) {
+    /// When the next may go, if it would take the last slot.
+    pub(super) fn courtesy(&self, in_flight: u32) -> Option<Instant> {
+        let is_last = in_flight + 1 == self.slots && self.slots == self.known;
+        self.left_free_until.filter(|_| is_last)
+    }
+
+    pub(super) fn accept(&mut self, send: Send, now: Instant) {
+        let pause = (now - send.at).mul_f64(COURTESY);
+        self.left_free_until = (pause > TOO_SHORT).then(|| now + pause);
         // Slots that are not used are not tested.
         if 2 * (send.company + 1) <= self.slots {
             return;

@@ -2,7 +2,8 @@
 
 use super::shut::Cycle;
 
-/// It looks back at least far enough for this many requests.
+/// It looks back over this many horizons, and at least over this many requests or seconds.
+const HORIZONS: f64 = 2.0;
 const SAMPLE: f64 = 32.0;
 
 /// Times are in seconds.
@@ -33,7 +34,7 @@ impl Estimate {
 
     /// Adds a cycle, and lets go of as much of the past as the span has no room for.
     pub(super) fn add(&mut self, cycle: &Cycle) {
-        self.horizon = self.horizon.max(cycle.shut_for.as_secs_f64());
+        self.horizon = self.horizon.max(cycle.kept_out.as_secs_f64());
         let length = cycle.length.as_secs_f64().max(1e-4);
         let kept = ((self.span() - length) / self.time).clamp(0.0, 1.0);
         self.accepted = kept * self.accepted + cycle.accepted as f64;
@@ -52,6 +53,6 @@ impl Estimate {
     }
 
     fn span_at(&self, rate: f64) -> f64 {
-        self.horizon.max(SAMPLE / rate.max(0.01))
+        (HORIZONS * self.horizon).max(SAMPLE / rate.max(1.0))
     }
 }

@@ -110,7 +110,8 @@ impl Pushback {
                 let open_for = self.last_sent.saturating_duration_since(self.opened.0);
                 self.last_sent + open_for.div_f64(2.0 * sends as f64)
             }
-            _ => now,
+            (_, _, Some(Limit::Cap(cap))) => cap.courtesy(self.in_flight).unwrap_or(now),
+            (_, _, None) => now,
         };
         let ready = ready.max(trouble.paused_until);
         (ready > now).then_some(Obstacle::Until(ready, Bottleneck::Pushback))
@@ -202,7 +203,7 @@ impl Pushback {
         match (&mut trouble.shut, &mut trouble.limit) {
             (Some(shut), _) if shut.is_ended_by(send) => self.open(now),
             (Some(shut), None | Some(Limit::Cap(_))) => shut.make_room(self.in_flight, now),
-            (None, Some(Limit::Cap(cap))) => cap.accept(send),
+            (None, Some(Limit::Cap(cap))) => cap.accept(send, now),
             _ => {}
         }
     }
@@ -302,8 +303,8 @@ impl Pushback {
         let is_alone = self.last_refused.replace(report.request) == Some(report.request);
         match std::mem::take(&mut self.accepted_since) {
             0 if is_alone => Blame::Request,
-            ..CLEAR if !is_alone && !self.is_suspect(report) => Blame::Trouble,
             _ if report.passed_over >= SINGLED_OUT => Blame::Request,
+            ..CLEAR if !is_alone && !self.is_suspect(report) => Blame::Trouble,
             _ => Blame::Limit,
         }
     }

@@ -15,26 +15,35 @@ use super::shut::Cycle;
 const SLOWEST: f64 = 0.01;
 /// How far below the limit a climb starts.
 const MARGIN: f64 = 0.98;
+/// One cycle lowers the limit to no less than this share: others may have got in first, that once.
+const DEEPEST_CUT: f64 = 0.5;
 /// A climb's first step is this share of how much the limit has just changed, and at least this
 /// share of the first step before. So the steps close in on a limit that holds.
 const DOUBT: f64 = 0.3;
 const SHRINK: f64 = 0.25;
 const SMALLEST_STEP: f64 = 0.005;
+/// It is also at least this over the root of the requests in a horizon. So of several clients on one
+/// limit the slowest takes the largest steps, and their shares draw together.
+const CATCHING_UP: f64 = 0.025;
 const LARGEST_FIRST_STEP: f64 = 0.2;
 const LARGEST_STEP: f64 = 0.5;
 /// A step is taken once it would have earned what the last refusals cost, over this many rounds.
 const PAYBACK: f64 = 4.0;
 /// Of those refusals, this many count: a larger burst is not what a small step draws.
 const DEAREST: u64 = 8;
-/// A round has at least this many sends, and lasts at most this many times the shortest.
-const ROUND_SENDS: u64 = 6;
+/// A round has at least this many sends, or beats if those are shorter.
+const ROUND_SENDS: f64 = 6.0;
+/// It lasts at most this many times the shortest, or this many beats.
 const LONGEST_ROUND: f64 = 10.0;
+const LONGEST_BEATS: f64 = 60.0;
 /// A server that stays shut this many times longer than its limit explains has other trouble.
 const SPELL: f64 = 3.0;
 /// An opening shorter than this, after a spell longer than this, is part of that spell.
 const FLAP: Duration = Duration::from_secs(1);
 /// The way back doubles at least this often, in seconds. A slower refusal is no round trip.
 const SLOWEST_RETURN: f64 = 0.25;
+/// It takes this share of the shut spell to double, or the first client back would take everything.
+const RETURN_SHARE: f64 = 0.03;
 /// A timer this late is made up for. More would be a burst, which is what drew the refusals.
 const CATCH_UP: Duration = Duration::from_millis(3);
 
@@ -72,12 +81,13 @@ struct Climb {
 }
 
 impl Pace {
-    /// One cycle cannot tell a limit from a spell of trouble, so this doubles every round trip.
+    /// One cycle cannot tell a limit from a spell of trouble, so this doubles quickly.
     pub(super) fn first(cycle: &Cycle, now: Instant) -> Self {
-        let round_trip = cycle.round_trip.as_secs_f64().clamp(0.001, SLOWEST_RETURN);
+        let round = cycle.round_trip.max(cycle.shut_for.mul_f64(RETURN_SHARE));
+        let round = round.as_secs_f64().clamp(0.001, SLOWEST_RETURN);
         let estimate = Estimate::new(cycle);
         let rate = match cycle.accepted {
-            0 => 2.0 / round_trip,
+            0 => 2.0 / round,
             _ => estimate.rate(),
         };
         Self {
@@ -86,7 +96,7 @@ impl Pace {
             last_needed: now,
             climb: Climb {
                 returning: Some(cycle.accepted),
-                ..Climb::new(estimate.rate(), 1.0, round_trip, 0.0, now)
+                ..Climb::new(estimate.rate(), 1.0, round, 0.0, now)
             },
             estimate,
             noise: Noise::default(),
@@ -122,17 +132,20 @@ impl Pace {
             self.rate = earlier;
             self.estimate.set(earlier);
         }
-        let limit = self.estimate.rate().min(self.rate).max(SLOWEST);
+        let before = &self.climb;
+        let floor = before.returning.map_or(DEEPEST_CUT * before.limit, |_| 0.0);
+        let limit = self.estimate.rate().max(floor).min(self.rate).max(SLOWEST);
         self.rate = limit * MARGIN;
         (self.due, self.last_needed) = (now, now);
 
-        let before = &self.climb;
         let change = 1.0 - limit.min(before.limit) / limit.max(before.limit);
-        let step = (DOUBT * change).max(SHRINK * before.first_step);
         let horizon = self.estimate.horizon();
-        let step = step.clamp(SMALLEST_STEP, LARGEST_FIRST_STEP);
+        let step = (DOUBT * change)
+            .max(SHRINK * before.first_step)
+            .max(CATCHING_UP / (limit * horizon.max(1.0)).sqrt())
+            .clamp(SMALLEST_STEP, LARGEST_FIRST_STEP);
         let waited = cycle.shut_for.as_secs_f64().min(2.0 * horizon);
-        let penalty = waited + cycle.refused.min(DEAREST) as f64 / self.rate;
+        let penalty = waited + cycle.refused.min(DEAREST) as f64 * beat(self.rate);
         self.climb = Climb::new(limit, step, horizon, penalty, now);
     }
 
@@ -170,6 +183,14 @@ impl Pace {
     }
 }
 
+/// The unit of time, in seconds, by which a pace of that `rate` climbs.
+///
+/// It is not the time between two sends. If it were, a client that fell behind others on a shared
+/// limit would also be the slowest to try for more, and would stay behind.
+fn beat(rate: f64) -> f64 {
+    rate.max(1.0).sqrt().recip()
+}
+
 impl Climb {
     fn new(limit: f64, step: f64, shortest_round: f64, penalty: f64, now: Instant) -> Self {
         Self {
@@ -189,10 +210,10 @@ impl Climb {
     fn send(&mut self, mut rate: f64, now: Instant) -> f64 {
         let elapsed = (now - self.round_began.min(now)).as_secs_f64();
         let shortest = self.shortest_round;
-        let longest = LONGEST_ROUND * shortest.max(ROUND_SENDS as f64 / rate);
+        let longest = (LONGEST_ROUND * shortest).max(LONGEST_BEATS * beat(rate));
         let round = (self.penalty / (PAYBACK * self.step)).clamp(shortest, longest);
-        let sends = self.returning.map_or(ROUND_SENDS, |_| 2);
-        if elapsed >= round && elapsed > 0.0 && self.round_sends >= sends {
+        let sends = self.returning.map_or(ROUND_SENDS, |_| 2.0) * rate.min(1.0);
+        if elapsed >= round && elapsed > 0.0 && self.round_sends as f64 >= sends {
             let used = self.round_sends as f64 / elapsed;
             self.held = Some(used.min(rate));
             // A pace far above what is being sent would be untested, and no guide at the next cut.

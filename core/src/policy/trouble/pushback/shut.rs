@@ -1,5 +1,6 @@
 //! One stretch of refusals, and what it shows once it is over.
 
+use std::f64::consts::GOLDEN_RATIO;
 use std::time::{Duration, Instant};
 
 use super::Send;
@@ -9,8 +10,13 @@ use crate::policy::trouble::probing::{Probe, Probing};
 const SAMPLE: u64 = 4;
 /// How many refused probes it takes to be [lasting](Shut::is_lasting).
 const LASTING: u64 = 4;
-/// Refusals may count against the limit, so probes are this much further apart than sends were.
-const PROBE_SPACING: f64 = 2.2;
+/// Refusals may count against the limit, so probes are this much further apart than sends were, up
+/// to a point: a client that others crowd out has to keep trying.
+const PROBE_SPACING: f64 = 1.7;
+const WIDEST_SPACING: Duration = Duration::from_secs(3);
+/// Once it is lasting, each wait for a probe is cut by up to this share, so that probes do not keep
+/// step with a period.
+const SCATTER: f64 = 0.4;
 
 pub(super) struct Shut {
     pub(super) probing: Probing,
@@ -40,6 +46,8 @@ pub(super) struct Cycle {
     pub(super) open_for: Duration,
     /// From the first send that was refused until work goes on.
     pub(super) shut_for: Duration,
+    /// The part of that which was not spent on the pace's own waits.
+    pub(super) kept_out: Duration,
     pub(super) round_trip: Duration,
     /// If sends were let in among the refusals, how many a second.
     pub(super) trickle: Option<f64>,
@@ -74,7 +82,7 @@ impl Shut {
             has_lulled: false,
             company: (0, 0),
             probe_company: in_flight,
-            least_gap: spacing.unwrap_or_default().mul_f64(PROBE_SPACING),
+            least_gap: WIDEST_SPACING.min(spacing.unwrap_or_default().mul_f64(PROBE_SPACING)),
         };
         shut.refuse(refused, in_flight, next, now);
         shut
@@ -107,7 +115,13 @@ impl Shut {
         self.probing.fail(send.at, now);
         self.probing.probe = match (self.probing.probe, next) {
             (_, Some(next)) => Probe::Out(next),
-            (Probe::Due(due), None) => Probe::Due(due.max(send.at + self.least_gap)),
+            (Probe::Due(due), None) => {
+                let wait = due.max(send.at + self.least_gap) - now;
+                // Multiples of the golden ratio spread more evenly than random numbers do.
+                let share = (self.refused_probes as f64 * GOLDEN_RATIO).fract();
+                let cut = SCATTER * share * f64::from(self.is_lasting());
+                Probe::Due(now + wait.mul_f64(1.0 - cut))
+            }
             (probe, None) => probe,
         };
     }
@@ -185,6 +199,8 @@ impl Shut {
             refused: self.burst_refusals + self.refused_probes,
             open_for: first.at.saturating_duration_since(began),
             shut_for: resumed - first.at,
+            kept_out: (resumed - first.at)
+                .saturating_sub(self.least_gap.mul_f64(1.0 + self.refused_probes as f64)),
             round_trip: self.probing.round_trip,
             trickle: (is_trickle && self.refused_probes < 2)
                 .then(|| let_in as f64 / span.as_secs_f64()),

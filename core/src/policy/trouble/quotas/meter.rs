@@ -9,6 +9,8 @@ use crate::values::later;
 
 /// This share of a bucket is left in it, for requests that overtake each other on the way.
 const RESERVE: f64 = 0.03;
+/// This share of a window that others draw on is left unused, or they would never find room in it.
+const COURTESY: f64 = 0.08;
 
 /// What is known of one quota.
 pub(super) struct Meter {
@@ -66,7 +68,8 @@ impl Meter {
     /// What comes back each second.
     fn rate(&self) -> Option<f64> {
         let limit = self.limit.filter(|_| !self.period.is_zero())?;
-        Some(limit / self.period.saturating_add(JITTER).as_secs_f64())
+        let spared = COURTESY * f64::from(self.is_shared && !self.refills);
+        Some((1.0 - spared) * limit / self.period.saturating_add(JITTER).as_secs_f64())
     }
 
     pub(super) fn is_bucket(&self) -> bool {
