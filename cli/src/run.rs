@@ -53,6 +53,11 @@ impl Invocation {
         self.0.output.file().filter(|_| !self.0.output.dry_run)
     }
 
+    /// The format of the records, if an option names one.
+    pub fn format(&self) -> Option<job::OutputFormat> {
+        self.0.output.format
+    }
+
     /// If rows are known by `--id`, a dry run whose records give each row's `line` and `id`. A
     /// record from an earlier run has the line that its row had then.
     pub fn identifying(&self) -> Result<Option<Self>> {

@@ -3,6 +3,7 @@
 import html
 import shutil
 import sys
+from contextlib import suppress
 from typing import Any, TypeAlias
 
 Progress: TypeAlias = tuple[int, int | None, list[str]]
@@ -15,7 +16,7 @@ class Display:
     is_watched = False
 
     def say(self, line: str) -> None:
-        print(line, file=sys.stderr)
+        _write(f"{line}\n")
 
     def show(self, progress: Progress | None) -> None:
         """Draws the bar, or takes it away."""
@@ -38,7 +39,7 @@ class Terminal(Display):
             text += "; ".join(words)
         # A line that wrapped could not be drawn over.
         text = text[: shutil.get_terminal_size().columns - 1]
-        print(f"\r\x1b[K{text}", end="", file=sys.stderr, flush=True)
+        _write(f"\r\x1b[K{text}")
 
 
 class Notebook(Display):
@@ -60,6 +61,13 @@ class Notebook(Display):
         elif progress is not None:
             display = sys.modules["IPython.display"].display
             self._output = display(bundle, raw=True, display_id=True)
+
+
+def _write(text: str) -> None:
+    # A missing or closed standard error is no reason to abandon the job.
+    with suppress(AttributeError, OSError, ValueError):
+        sys.stderr.write(text)
+        sys.stderr.flush()
 
 
 def choose_display() -> Display:

@@ -61,9 +61,10 @@ def run(rows: Any, /, **options: Any) -> Any:
     if isinstance(rows, Mapping | bytes) or not isinstance(rows, Iterable | os.PathLike):
         raise TypeError(f"expected a file, a frame or many rows, not {type(rows).__name__}")
     arguments = to_arguments(options)
-    output = _job(arguments).output
+    job = _job(arguments)
+    output = job.output
     by_suffix = {".csv": "csv", ".txt": "text"}.get(output.suffix.lower() if output else "")
-    format_ = options.get("format") or by_suffix or "jsonl"
+    format_ = job.format or by_suffix or "jsonl"
     job = _job([*arguments, f"--format={format_}"])
 
     if frame is not None:

@@ -5,7 +5,6 @@ import time
 import warnings
 from collections import deque
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any, Self
 
 from . import _native
@@ -62,28 +61,21 @@ class Running:
         """Handles the job's events until it ends, and yields whenever there are new records."""
         self._feed()
         while not self._has_ended:
-            match self._run.next(self.unread):
-                case "records", _:
+            event, value = self._run.next(self.unread)
+            self._has_ended = event == "end"
+            for message in self._run.take_warnings():
+                self._warn(message)
+            match event:
+                case "records":
                     yield
-                case "hungry", _:
+                case "hungry":
                     self._feed()
-                case "progress", progress:
-                    self._display.show(progress)
-                case "line", line:
-                    # A closed standard error is no reason to abandon the job.
-                    with suppress(OSError):
-                        self._display.say(self._respell(line))
-                case "warning", message:
-                    self._warn(message)
-                case "gone", _:
-                    self._has_ended = True
-                    self._failure = RuntimeError("the job's thread has panicked")
-                case "end", (messages, error):
-                    self._has_ended = True
-                    if error is not None and self._failure is None:
-                        self._failure = type(error)(self._respell(str(error)))
-                    for message in messages:
-                        self._warn(message)
+                case "progress":
+                    self._display.show(value)
+                case "line":
+                    self._display.say(self._respell(value))
+                case "end" if value is not None and self._failure is None:
+                    self._failure = type(value)(self._respell(str(value)))
 
     def _feed(self) -> None:
         if self._rows is None:
