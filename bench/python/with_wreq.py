@@ -4,13 +4,12 @@ from collections.abc import Iterator
 
 import uvloop
 import wreq
-from wreq.runtime import Runtime
 
 from contest import accepts, in_workers, report
 
 
 async def main() -> int:
-    client = wreq.Client(runtime=Runtime(workers=1, work_steal=False), no_proxy=True)
+    client = wreq.Client(no_proxy=True)
 
     async def work(urls: Iterator[str]) -> int:
         replies = 0
