@@ -116,7 +116,8 @@ async fn connections_are_reused_again_after_a_restart(case: Case) {
 }
 
 async fn posts_to_a_healthy_server_open_no_more_connections_than_run_at_once(case: Case) {
-    let server = Server::start(ok);
+    // Otherwise a busy machine could leave a connection idle for long enough to be given up.
+    let server = Server::start(stating(60));
 
     assert_eq!(lost(&case.client(), &server, 2000, 64).await, 0);
 
