@@ -60,7 +60,7 @@ impl Reasons {
             let median = *counts.select_nth_unstable(MAX_REASONS / 2).1;
             self.counted.retain(|_, reason| reason.rows > median);
         }
-        let line = record.row().line;
+        let line = record.row.line;
         let reason = self.counted.entry(key).or_insert(Reason {
             words,
             line,

@@ -104,16 +104,8 @@ impl Row {
 impl Echo {
     /// About how many bytes it holds: 0 only if it is empty.
     pub(crate) fn size(&self) -> usize {
-        let json = [&self.meta, &self.input]
-            .into_iter()
-            .flatten()
-            .map(|json| json.get().len());
-        json.chain(
-            [&self.id, &self.url, &self.file]
-                .into_iter()
-                .flatten()
-                .map(|text| text.len() + 1),
-        )
-        .sum()
+        let json = |json: &Option<Box<RawValue>>| json.as_ref().map_or(0, |json| json.get().len());
+        let text = |text: &Option<String>| text.as_ref().map_or(0, |text| text.len() + 1);
+        json(&self.meta) + json(&self.input) + text(&self.id) + text(&self.url) + text(&self.file)
     }
 }

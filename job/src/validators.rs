@@ -2,44 +2,39 @@
 
 use std::fs;
 
-use reqflow_core::http::header::{ETAG, IF_MODIFIED_SINCE, IF_NONE_MATCH, LAST_MODIFIED};
+use reqflow_core::http::HeaderValue;
+use reqflow_core::http::header::{
+    CONTENT_LENGTH, ETAG, IF_MODIFIED_SINCE, IF_NONE_MATCH, LAST_MODIFIED,
+};
 use reqflow_core::{Request, Response, StatusCode, Verdict};
-use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use crate::row::{Echo, checksum};
+use crate::row::Echo;
 
-/// The journal holds it as JSON. It is also the [`data`](Request::data) of a request that asks with it.
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Validators {
-    /// A checksum of the URL and the file's path.
-    target: u32,
-    /// The file's, in bytes.
-    size: u64,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    etag: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    modified: Option<String>,
-}
+/// The [`data`](Request::data) of a request that asks whether its file has changed: the journal's
+/// note on that file.
+///
+/// A note is a checksum of the URL and the file's path, the file's size, and then its `ETag` and
+/// `Last-Modified`, each of which may be empty, with a line feed between them.
+pub(crate) struct Validators(Vec<u8>);
 
 impl Validators {
-    /// Those of the file that `reply` has saved or left as it was, for the journal.
+    /// The note on the file that `reply` has saved or left as it was.
     pub(crate) fn note(request: &Request, reply: &Response, echo: &Echo) -> Option<Vec<u8>> {
         let path = echo.file.as_ref()?;
-        if let Some(confirmed) = Self::confirmed(request, reply) {
-            return serde_json::to_vec(confirmed).ok();
+        if let Some(Self(note)) = Self::confirmed(request, reply) {
+            return Some(note.clone());
         }
-        let header = |name| Some(reply.headers().get(name)?.to_str().ok()?.to_owned());
+        let header = |name| reply.headers().get(name).map(HeaderValue::as_bytes);
         let (etag, modified) = (header(ETAG), header(LAST_MODIFIED));
-        let is_useful = request.sinks(reply.status()) && (etag.is_some() || modified.is_some());
-        let size = is_useful.then(|| fs::metadata(path).ok())??.len();
-        let target = target(request, echo)?;
-        serde_json::to_vec(&Self {
-            target,
-            size,
-            etag,
-            modified,
-        })
-        .ok()
+        if !request.sinks(reply.status()) || etag.or(modified).is_none() {
+            return None;
+        }
+        let stated =
+            header(CONTENT_LENGTH).and_then(|size| str::from_utf8(size).ok()?.parse().ok());
+        let size = stated.or_else(|| file_size(path))?;
+        let [etag, modified] = [etag, modified].map(Option::unwrap_or_default);
+        Some([&head(request, echo, size)?[..], etag, b"\n", modified].concat())
     }
 
     /// Those that `request` asked with, if `reply` says that they still hold.
@@ -55,24 +50,21 @@ impl Validators {
         echo: &Echo,
         otherwise: impl Fn() -> Option<Verdict> + Send + Sync + 'static,
     ) -> Request {
-        let is_there = |stored: &Self| {
-            let file = echo.file.as_ref().and_then(|path| fs::metadata(path).ok());
-            target(&request, echo) == Some(stored.target)
-                && file.is_some_and(|file| file.len() == stored.size)
-        };
-        let Some(stored) = serde_json::from_slice(note).ok().filter(is_there) else {
+        let head = echo
+            .file
+            .as_deref()
+            .and_then(|path| head(&request, echo, file_size(path)?));
+        let Some(values) = head.and_then(|head| note.strip_prefix(&head)) else {
             return request;
         };
-        for (name, value) in [
-            (IF_NONE_MATCH, &stored.etag),
-            (IF_MODIFIED_SINCE, &stored.modified),
-        ] {
-            if let Some(value) = value {
+        let values = values.split(|&byte| byte == b'\n');
+        for (name, value) in [IF_NONE_MATCH, IF_MODIFIED_SINCE].into_iter().zip(values) {
+            if !value.is_empty() {
                 request = request.header(name, value);
             }
         }
         let is_unchanged = |reply: &Response| reply.status() == StatusCode::NOT_MODIFIED;
-        request.data(stored).classify(move |reply| {
+        request.data(Self(note.into())).classify(move |reply| {
             is_unchanged(reply)
                 .then_some(Verdict::Accept)
                 .or_else(&otherwise)
@@ -80,10 +72,13 @@ impl Validators {
     }
 }
 
-/// By the URL as it is shown, since its secrets may change.
-fn target(request: &Request, echo: &Echo) -> Option<u32> {
+/// The start of a note. It goes by the URL as that is shown, since its secrets may change.
+fn head(request: &Request, echo: &Echo, size: u64) -> Option<[u8; 16]> {
     let url = echo.url.as_deref().unwrap_or(request.url());
-    Some(checksum(
-        format!("{url}\n{}", echo.file.as_ref()?).as_bytes(),
-    ))
+    let target = xxh3_64_with_seed(url.as_bytes(), xxh3_64(echo.file.as_ref()?.as_bytes()));
+    Some((u128::from(size) << 64 | u128::from(target)).to_le_bytes())
+}
+
+fn file_size(path: &str) -> Option<u64> {
+    fs::metadata(path).ok().map(|file| file.len())
 }

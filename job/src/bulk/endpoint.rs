@@ -79,6 +79,7 @@ pub(crate) fn record(outcome: &ItemOutcome<Request, Box<RawValue>>) -> Record<'_
     };
     Record {
         request: &outcome.item,
+        row: Row::of(&outcome.item),
         attempts: outcome.attempts,
         time: outcome.in_flight,
         response: outcome.carrier.as_ref().and_then(|sent| sent.response()),

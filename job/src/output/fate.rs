@@ -9,11 +9,11 @@ use crate::row::Journalled;
 impl Record<'_> {
     /// The journal's entry for this record, written as `text`.
     pub(crate) fn stored(&self, text: &[u8]) -> Stored {
-        Stored::new(self.row().id, self.fate(), text)
+        Stored::new(self.row.id, self.fate(), text)
     }
 
     pub(crate) fn fate(&self) -> Fate {
-        let row = self.row();
+        let row = self.row;
         let only_once = row.interrupted
             || (row.vital_key.is_some() || !self.request.is_idempotent())
                 && match *row.journalled.lock() {

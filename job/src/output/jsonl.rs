@@ -9,7 +9,7 @@ use crate::json::{Fields, Object};
 pub(super) fn write(record: Record<'_>, layout: &Layout, out: &mut Vec<u8>) -> io::Result<()> {
     let (secrets, echo) = (&*layout.secrets.with(record.request), record.echo());
     let mut object = Object::new(out);
-    object.member("line", Some(record.row().line))?;
+    object.member("line", Some(record.row.line))?;
     object.member("id", echo.and_then(|echo| echo.id.as_ref()))?;
     object.member("page", record.page())?;
     object.member(

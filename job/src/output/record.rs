@@ -21,6 +21,7 @@ use crate::validators::Validators;
 pub(crate) struct Record<'a> {
     /// The request that was planned for the row.
     pub request: &'a Request,
+    pub row: &'a Row,
     pub attempts: u32,
     /// How long its attempts took.
     pub time: Duration,
@@ -74,12 +75,12 @@ pub(super) enum Body<'a> {
 
 impl<'a> From<&'a Outcome> for Record<'a> {
     fn from(outcome: &'a Outcome) -> Self {
-        let earlier: Effort = outcome.request.data_ref().copied().unwrap_or_default();
         Self {
             request: &outcome.request,
-            attempts: earlier.attempts + outcome.attempts,
-            time: earlier.time + outcome.in_flight,
-            cost: Bill::of(&outcome.request).and_then(|bill| bill.total()),
+            row: Row::of(&outcome.request),
+            attempts: outcome.attempts,
+            time: outcome.in_flight,
+            cost: None,
             has_run: false,
             response: outcome.response(),
             error: outcome.result.as_ref().err(),
@@ -89,6 +90,17 @@ impl<'a> From<&'a Outcome> for Record<'a> {
 }
 
 impl<'a> Record<'a> {
+    /// With what the request has cost, and what it had taken before the job sent it again.
+    pub(crate) fn in_full(outcome: &'a Outcome) -> Self {
+        let earlier: Effort = outcome.request.data_ref().copied().unwrap_or_default();
+        Self {
+            attempts: earlier.attempts + outcome.attempts,
+            time: earlier.time + outcome.in_flight,
+            cost: Bill::of(&outcome.request).and_then(|bill| bill.total()),
+            ..outcome.into()
+        }
+    }
+
     /// Fails it with what the job has found wrong in its reply, if anything.
     pub(crate) fn with_fault(self, fault: Option<&'a Error>) -> Self {
         Self {
@@ -100,12 +112,12 @@ impl<'a> Record<'a> {
 
     /// Whether the server may have acted.
     pub(super) fn may_have_run(&self) -> bool {
-        self.has_run || self.row().interrupted || self.error.is_none_or(Error::may_have_run)
+        self.has_run || self.row.interrupted || self.error.is_none_or(Error::may_have_run)
     }
 
     /// Which of its row's pages it is for, if the job has pages.
     pub(super) fn page(&self) -> Option<u32> {
-        Some(self.row().page).filter(|&page| page > 0)
+        Some(self.row.page).filter(|&page| page > 0)
     }
 
     /// What the journal keeps of the file that it has saved, for a later update.
@@ -117,17 +129,13 @@ impl<'a> Record<'a> {
         )
     }
 
-    pub(crate) fn row(&self) -> &'a Row {
-        Row::of(self.request)
-    }
-
     pub(crate) fn is_ok(&self) -> bool {
         self.error.is_none()
     }
 
     pub(crate) fn error_kind(&self) -> Option<&'static str> {
         let kind = self.error?.kind().as_str();
-        Some(if self.row().interrupted {
+        Some(if self.row.interrupted {
             "interrupted"
         } else {
             kind
@@ -135,7 +143,7 @@ impl<'a> Record<'a> {
     }
 
     pub(super) fn echo(&self) -> Option<&'a Echo> {
-        self.row().echo.as_deref()
+        self.row.echo.as_deref()
     }
 
     /// Takes the job's `secrets` alone: a row's own URL, like its data, is given back as it came.

@@ -117,7 +117,7 @@ impl Table {
         };
         let cell = |column: &&str| {
             Some(match *column {
-                "line" => record.row().line.to_string(),
+                "line" => record.row.line.to_string(),
                 "id" => from_user(echo?.id.as_ref()?),
                 "page" => record.page()?.to_string(),
                 "url" => from_user(&record.url(&layout.secrets)),

@@ -25,7 +25,7 @@ pub(super) fn write(record: Record<'_>, layout: &Layout, out: &mut Vec<u8>) -> i
             printable(&failure.message)
         )?;
         if matches!(kind, Some(ErrorKind::InvalidRequest | ErrorKind::Item)) {
-            write!(out, " (line {})", record.row().line)?;
+            write!(out, " (line {})", record.row.line)?;
         }
         writeln!(out)?;
     }

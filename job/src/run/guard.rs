@@ -136,10 +136,10 @@ impl Guard {
             return;
         }
         // The pages before it could be lost, and a row that repeats an id has no result of its own.
-        if record.row().page > 0 || record.row().original.is_some() {
+        if record.row.page > 0 || record.row.original.is_some() {
             return;
         }
-        let before = std::mem::replace(&mut *record.row().journalled.lock(), Journalled::Kept);
+        let before = std::mem::replace(&mut *record.row.journalled.lock(), Journalled::Kept);
         let mut text = Vec::new();
         if before != Journalled::Kept && self.layout.write(record, &mut text).is_ok() {
             self.queue.note(Entry::Kept(record.stored(&text), &text));

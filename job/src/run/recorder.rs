@@ -67,7 +67,7 @@ impl Recorder {
             return Ok(());
         }
         self.text.clear();
-        if let Some(original) = record.row().original {
+        if let Some(original) = record.row.original {
             return Box::pin(self.repeat(record, original.get())).await;
         }
         self.write(record, page)?;
@@ -133,7 +133,7 @@ impl Recorder {
 
     /// Gives a row that was not sent the record of the `original`, as soon as there is one.
     async fn repeat(&mut self, record: Record<'_>, original: u32) -> io::Result<()> {
-        let id = record.row().id;
+        let id = record.row.id;
         if self.settings.has_pages() {
             // It gets none, or every item would be doubled.
             return self.queue_repeat(id, Fate::Succeeded).await;
@@ -165,7 +165,7 @@ impl Recorder {
     fn check_cost(&mut self, record: Record<'_>) {
         let lacks_cost = |_: &mut _| record.is_ok() && record.cost.is_none();
         if let Some(ledger) = self.expects_costs.take_if(lacks_cost) {
-            let warning = Warning::NoCost(record.row().line);
+            let warning = Warning::NoCost(record.row.line);
             match ledger.is_blind(record.request) {
                 true => self.handle.fail(ErrorKind::Settings.because(anyhow!(
                     "{warning}, so `budget` cannot be kept; correct the pointer, or give an estimate with `cost`"

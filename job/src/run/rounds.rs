@@ -147,7 +147,7 @@ impl Rounds {
 impl Finished {
     /// Returns the request for the next page, if that has not been sent.
     async fn record(self, recorder: &mut Recorder) -> Option<Request> {
-        let record = Record::from(&self.outcome).with_fault(self.fault.as_ref());
+        let record = Record::in_full(&self.outcome).with_fault(self.fault.as_ref());
         recorder.record(record, self.page.as_ref()).await;
         self.next
     }

@@ -40,7 +40,7 @@ struct ItemRetries(u32);
 
 impl Referee {
     pub(super) fn rule(&self, outcome: &Outcome) -> Ruling {
-        let record = Record::from(outcome);
+        let record = Record::in_full(outcome);
         let again = |attempts| {
             let time = record.time;
             outcome.request.clone().data(Effort { attempts, time })
@@ -71,7 +71,7 @@ impl Referee {
             return Ruling::Over(None);
         };
         if let Some(guard) = self.guard.as_ref().filter(|_| error.is_transient) {
-            guard.clear(record.row());
+            guard.clear(record.row);
         }
         let retries = record.request.data_ref().map_or(0, |ItemRetries(n)| *n);
         if !error.is_transient || retries >= self.settings.item_retries.unwrap_or(0) {
@@ -103,7 +103,7 @@ impl Observer for Referee {
         let Ruling::Over(fault) = self.rule(outcome) else {
             return;
         };
-        let record = Record::from(outcome).with_fault(fault.as_ref());
+        let record = Record::in_full(outcome).with_fault(fault.as_ref());
         self.guard.iter().for_each(|guard| guard.keep(record));
         if self.settings.fail_fast && !record.is_ok() {
             self.handle.stop_because(Cause::RowFailed);

@@ -76,7 +76,7 @@ impl Sending {
         let needs_rounds = settings.has_pages()
             || settings.item_error.is_some()
             || settings.token_command.is_some()
-            || settings.budget.is_some()
+            || settings.is_billed()
             || settings.id.is_some() && settings.fail_fast;
         match self.packing.take() {
             Some(packing) => self.run_in_bulk(client, packing, rows, recorder).await,
