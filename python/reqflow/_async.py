@@ -164,7 +164,11 @@ class AsyncStream(StreamBase, AsyncIterator[T]):
 
     async def __anext__(self) -> T:
         try:
-            if (outcome := await self._waiter.wait(self._batch)) is not None:
+            # Most outcomes are there already, and need no second coroutine.
+            outcome: Any = self._batch.poll(self._waiter.waker)
+            if outcome is _native.PENDING:
+                outcome = await self._waiter.wait(self._batch)
+            if outcome is not None:
                 item: T = self._present(outcome)
                 return item
         except BaseException as error:
