@@ -48,6 +48,13 @@ impl Invocation {
         Options::read(arguments).map(Self)
     }
 
+    /// Sets [`rows_are_data`](job::Settings::rows_are_data), which has no option.
+    #[must_use]
+    pub fn rows_are_data(mut self, are_data: bool) -> Self {
+        self.0.input.rows_are_data = are_data;
+        self
+    }
+
     /// The file that the records go to, unless they go to the [`Frontend`].
     pub fn output(&self) -> Option<&Path> {
         self.0.output.file().filter(|_| !self.0.output.dry_run)

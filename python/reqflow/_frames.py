@@ -7,13 +7,24 @@ import re
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import filterfalse, islice
 from typing import Any
 
 from . import _json, _native
 
 CHUNK = 10_000
 """How many rows are Python objects at once."""
+
+RECORD_COLUMNS = {
+    "ok": bool,
+    "status": int,
+    "attempts": int,
+    "ms": float,
+    "error": str,
+    "message": str,
+    "may_have_run": bool,
+}
+"""The columns that a frame always gets, and their types. Others come only if a record has them."""
 
 
 class Frame(ABC):
@@ -49,18 +60,19 @@ class Frame(ABC):
         if "url" in taken:
             own.pop("url", None)
         for name, cells in [*extracted.items(), *own.items()]:
+            usual = RECORD_COLUMNS.get(name, str)
             while name in taken:
                 name = f"result_{name}"
             taken.add(name)
-            columns[name] = self.column(cells)
+            columns[name] = self.column(cells, usual)
         return self.join(rows, columns, picks)
 
     @abstractmethod
     def rows(self, start: int, end: int) -> Iterator[tuple[Any, ...]]: ...
 
     @abstractmethod
-    def column(self, cells: str) -> Any:
-        """A series of a `Table`'s cells."""
+    def column(self, cells: str, usual: type) -> Any:
+        """A series of a `Table`'s cells, of the `usual` type if all are missing."""
 
     @abstractmethod
     def join(self, rows: list[int] | None, columns: dict[str, Any], picks: list[int]) -> Any:
@@ -73,10 +85,10 @@ class Pandas(Frame):
         columns = (column.tolist() for _, column in self.frame.iloc[start:end].items())
         return zip(*columns, strict=True)
 
-    def column(self, cells: str) -> Any:
+    def column(self, cells: str, usual: type) -> Any:
         values = _json.column(cells)
         dtypes = {bool: "boolean", int: "Int64", float: "Float64", str: "string", None: object}
-        return self.library.Series(values, dtype=dtypes[_common_type(values)])
+        return self.library.Series(values, dtype=dtypes[_common_type(values, usual)])
 
     def join(self, rows: list[int] | None, columns: dict[str, Any], picks: list[int]) -> Any:
         frame = self.frame if rows is None else self.frame.take(rows)
@@ -88,11 +100,11 @@ class Polars(Frame):
     def rows(self, start: int, end: int) -> Iterator[tuple[Any, ...]]:
         return zip(*(column.to_list() for column in self.frame[start:end]), strict=True)
 
-    def column(self, cells: str) -> Any:
+    def column(self, cells: str, usual: type) -> Any:
         """A column has one type, so what has no plain one stays JSON."""
         if not re.search(r"^[\[{]", cells, re.MULTILINE):
             values = _json.column(cells)
-            if kind := _common_type(values):
+            if kind := _common_type(values, usual):
                 return self.library.Series(values, dtype=kind, strict=False)
         return self.library.Series(cells.split(",\n")).replace("null", None)
 
@@ -109,13 +121,21 @@ def as_frame(rows: object) -> Frame | None:
     return None
 
 
-def _common_type(values: list[Any]) -> Any:
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
+
+
+def _common_type(values: list[Any], usual: type) -> Any:
     """The plain type that holds all of `values` exactly, if there is one."""
-    kinds = set(map(type, values)) - {type(None)}
+    kinds = set(map(type, values)) - {type(None)} or {usual}
     if int in kinds:
-        largest = max(abs(value) for value in values if type(value) is int)
+        largest = max((abs(value) for value in values if type(value) is int), default=0)
         if largest >= (2**53 if float in kinds else 2**63):
             return None
+    # JSON can hold half a surrogate pair, and a column of text cannot.
+    if kinds == {str} and any(
+        map(_SURROGATE.search, filterfalse(str.isascii, filter(None, values)))
+    ):
+        return None
     for kind in (str, bool, int):
         if kinds <= {kind}:
             return kind

@@ -49,7 +49,8 @@ def to_arguments(keywords: Mapping[str, Any]) -> list[str]:
         try:
             arguments += _arguments(name, value)
         except (TypeError, ValueError) as error:
-            raise type(error)(f"{name}: {error}") from None
+            kind = TypeError if isinstance(error, TypeError) else ValueError
+            raise kind(f"{name}: {error}") from None
     return arguments
 
 
@@ -112,10 +113,10 @@ def _named(option: Option, name: str, value: Any) -> Iterator[str]:
         yield f"{name}:={_native.dumps(value)}"
         return
     for one in value if isinstance(value, list | tuple) else [value]:
-        if option.shape == "HEADER":
-            yield (
-                f"{name}:" if one is None else f"{name};" if one == "" else f"{name}: {_text(one)}"
-            )
+        if option.shape == "HEADER" and one is None:
+            yield f"{name}:"
+        elif option.shape == "HEADER":
+            yield f"{name};" if one == "" else f"{name}: {_text(one)}"
         elif isinstance(one, os.PathLike):
             yield f"{name}{'@' if option.shape == 'DATA' else '=@'}{os.fsdecode(one)}"
         elif one is not None:
@@ -159,8 +160,9 @@ def _spellings() -> dict[str, str]:
     spellings = {}
     for option in _options().values():
         spelled = option.keyword if option.shape else f"{option.keyword}=True"
-        for name in (f"--{option.long}", f"`{option.id}`", f"-{option.letter}"):
-            spellings[name] = spelled
+        spellings[f"--{option.long}"] = spellings[f"`{option.id}`"] = spelled
+        if option.letter:
+            spellings[f"-{option.letter}"] = spelled
     return spellings
 
 

@@ -14,12 +14,9 @@ from pathlib import Path
 from typing import Any, Protocol, TypeAlias, TypeVar, overload
 
 from . import _json, _native
-from ._frames import CHUNK, Frame, as_frame
+from ._frames import CHUNK, RECORD_COLUMNS, Frame, as_frame
 from ._keywords import respell, to_arguments
 from ._running import Running
-
-RECORD_COLUMNS = ["ok", "status", "attempts", "ms", "error", "message", "may_have_run"]
-"""The columns that a frame always gets. The others come only if some record has them."""
 
 
 class DataFrame(Protocol):
@@ -61,11 +58,11 @@ def run(rows: Any, /, **options: Any) -> Any:
     if isinstance(rows, Mapping | bytes) or not isinstance(rows, Iterable | os.PathLike):
         raise TypeError(f"expected a file, a frame or many rows, not {type(rows).__name__}")
     arguments = to_arguments(options)
-    job = _job(arguments)
+    job = _job(arguments, frame)
     output = job.output
     by_suffix = {".csv": "csv", ".txt": "text"}.get(output.suffix.lower() if output else "")
     format_ = job.format or by_suffix or "jsonl"
-    job = _job([*arguments, f"--format={format_}"])
+    job = _job([*arguments, f"--format={format_}"], frame)
 
     if frame is not None:
         if format_ != "jsonl":
@@ -74,7 +71,7 @@ def run(rows: Any, /, **options: Any) -> Any:
                 "name a .jsonl file, and export the frame that comes back"
             )
         extracted = [it.split("=")[1] for it in arguments if it.startswith("--extract=")]
-        own = [] if options.get("dry_run") else RECORD_COLUMNS
+        own = ["method"] if options.get("dry_run") else RECORD_COLUMNS
         return _run_frame(job, frame, _native.Table(["line", *own], extracted))
     if output is None:
         records = _run_lazily(job, rows, format_)
@@ -85,9 +82,9 @@ def run(rows: Any, /, **options: Any) -> Any:
     return _parse(_read(output.absolute()), format_)
 
 
-def _job(arguments: list[str]) -> _native.Job:
+def _job(arguments: list[str], frame: Frame | None) -> _native.Job:
     try:
-        return _native.Job(arguments)
+        return _native.Job(arguments, is_table=frame is not None)
     except ValueError as error:
         raise ValueError(respell(str(error))) from None
 

@@ -35,6 +35,14 @@ def test_a_frame_comes_back_in_its_order_with_the_records_columns(server, make):
     assert cells(answers, "ok")[:3] == [True, False, True]
 
 
+@either
+def test_columns_are_data_so_an_answered_frame_can_go_again(server, make):
+    answers = run(make({"url": [server.url], "method": ["DELETE"], "body": ["text"]}))
+    assert str(answers["may_have_run"].dtype).lower() == "boolean"
+    assert cells(run(answers), "result_ok") == [True]
+    assert [(it["method"], it["body"]) for it in server.seen] == [("GET", "")] * 2
+
+
 def test_pandas_keeps_its_index(server):
     index = pd.MultiIndex.from_tuples([("b", 1), ("a", 2), ("b", 1)], names=["x", "y"])
     frame = pd.DataFrame({"url": [f"{server.url}/{n}" for n in range(3)]}, index=index)
@@ -105,6 +113,7 @@ def test_answers_keep_their_types(server, make):
         "huge": [2**70, 1],
         "mixed": [1, "1"],
         "nested": [{"a": [1]}, None],
+        "broken": ["\ud83d", "é"],
     }
     for row in range(2):
         server.replies[f"/{row}"] = json.dumps({name: it[row] for name, it in columns.items()})
@@ -112,7 +121,7 @@ def test_answers_keep_their_types(server, make):
     answers = run(make({"n": [0, 1]}), url=server.url + "/{{n}}", extract=extract)
     for name, values in columns.items():
         got = cells(answers, name)
-        if make is pl.DataFrame and name in ("huge", "mixed", "nested"):
+        if make is pl.DataFrame and name in ("huge", "mixed", "nested", "broken"):
             got = [cell and json.loads(cell) for cell in got]
         assert got == values, name
 
@@ -175,7 +184,7 @@ def test_a_frame_that_cannot_work_is_refused_before_anything_is_sent(server, mak
     with pytest.raises(TypeError, match="blob: JSON cannot hold a bytes"):
         run(make({"url": [server.url] * 2, "blob": [None, b"x"]}))
     with pytest.raises(ValueError, match=r"the frame .*nothing"):
-        run(make({"n": [1]}), url=server.url + "/{{nothing}}")
+        run(make({"n": [1]}), url=server.url + "/{{nothing}}", dry_run=True)
     with pytest.raises(ValueError, match="must be jsonl"):
         run(make({"url": [server.url]}), output="out.csv")
     assert server.seen == []

@@ -164,6 +164,9 @@ pub(crate) struct InputOptions {
     /// INPUT is a table with no header; its columns are column_1, column_2 and so on
     #[arg(long)]
     pub no_header: bool,
+    /// Set by a front end whose JSON rows stand for a table's.
+    #[arg(skip)]
+    pub rows_are_data: bool,
     /// Fill a field that a row lacks: FIELD=TEXT or FIELD:=JSON
     #[arg(long, value_name = "FIELD=TEXT")]
     pub set: Vec<Assignment>,

@@ -22,6 +22,7 @@ pub(crate) fn job_settings(options: Options, pace: &Pace) -> Settings {
         url_column: options.input.url_column,
         base_url: options.input.base_url,
         no_header: options.input.no_header,
+        rows_are_data: options.input.rows_are_data,
         set: options.input.set,
         method: options.request.method,
         header: options.request.header,

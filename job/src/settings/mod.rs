@@ -40,6 +40,9 @@ pub struct Settings {
     pub base_url: Option<String>,
     /// The input is a table with no header. Its columns are `column_1`, `column_2` and so on.
     pub no_header: bool,
+    /// A JSON row's fields are only data, as a table's columns are, even if they are called `method`
+    /// or `body`. A [`url`](Self::url) implies it.
+    pub rows_are_data: bool,
     /// Values for the fields that a row lacks.
     pub set: Vec<Assignment>,
     /// A template of a row's identity, in place of its line. Rows with one id are sent once.

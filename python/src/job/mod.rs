@@ -53,9 +53,9 @@ pub(crate) struct Job(Arc<Invocation>);
 #[pymethods]
 impl Job {
     #[new]
-    fn new(arguments: Vec<OsString>) -> PyResult<Self> {
+    fn new(arguments: Vec<OsString>, is_table: bool) -> PyResult<Self> {
         let invocation = Invocation::parse(&arguments).map_err(exception)?;
-        Ok(Self(invocation.into()))
+        Ok(Self(invocation.rows_are_data(is_table).into()))
     }
 
     /// The file that the records go to, unless they come as events.

@@ -52,6 +52,7 @@ impl<'a> Subject<'a> {
 pub(crate) struct Planner {
     blueprint: Blueprint,
     format: InputFormat,
+    rows_are_data: bool,
     url_field: String,
     defaults: Arc<[Assignment]>,
     files: Option<Files>,
@@ -99,7 +100,7 @@ impl Planner {
                 used.extend(packing.fields().map(String::from))
             }
             (Some(_), _) => ensure!(
-                input.format() == InputFormat::Jsonl,
+                input.format() == InputFormat::Jsonl && !settings.rows_are_data,
                 "`bulk` needs the endpoint that takes the rows; name it with `url`"
             ),
         }
@@ -118,6 +119,7 @@ impl Planner {
 
         let mut planner = Self {
             format: input.format(),
+            rows_are_data: settings.rows_are_data,
             url_field: settings.url_column.clone().unwrap_or("url".into()),
             defaults: last_for_each_field(&settings.set),
             files,
@@ -171,7 +173,7 @@ impl Planner {
 
     /// Whether rows have fields such as `method` and `headers`.
     pub(crate) fn rows_are_requests(&self) -> bool {
-        self.format == InputFormat::Jsonl && self.blueprint.url.is_none()
+        self.format == InputFormat::Jsonl && self.blueprint.url.is_none() && !self.rows_are_data
     }
 
     /// Whether a field is given back in the record's `input`.
