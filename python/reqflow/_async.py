@@ -165,9 +165,9 @@ class AsyncStream(StreamBase, AsyncIterator[T]):
     async def __anext__(self) -> T:
         try:
             # Most outcomes are there already, and need no second coroutine.
-            outcome: Any = self._batch.poll(self._waiter.waker)
-            if outcome is _native.PENDING:
-                outcome = await self._waiter.wait(self._batch)
+            outcome: Any
+            while (outcome := self._batch.poll(self._waiter.waker)) is _native.PENDING:
+                await self._waiter.sleep()
             if outcome is not None:
                 item: T = self._present(outcome)
                 return item

@@ -50,14 +50,18 @@ class LoopWaiter:
     async def wait(self, source: Pollable[T]) -> T:
         """The next answer of `source`."""
         while (answer := source.poll(self.waker)) is PENDING:
-            self._sleepers.append(sleeper := self._loop.create_future())
-            try:
-                await sleeper
-            finally:
-                # A cancelled one would keep its loop, and so the doorbell, for ever.
-                if sleeper in self._sleepers:
-                    self._sleepers.remove(sleeper)
+            await self.sleep()
         return answer  # type: ignore[return-value]
+
+    async def sleep(self) -> None:
+        """Sleeps until `waker` is woken."""
+        self._sleepers.append(sleeper := self._loop.create_future())
+        try:
+            await sleeper
+        finally:
+            # A cancelled one would keep its loop, and so the doorbell, for ever.
+            if sleeper in self._sleepers:
+                self._sleepers.remove(sleeper)
 
 
 def finish(call: Call[T]) -> T:
