@@ -74,7 +74,7 @@ impl<'a> Link<'a> {
     fn parameter(&self, wanted: &str) -> Option<&'a str> {
         let mut pairs = split(self.parameters, ';').filter_map(|pair| pair.split_once('='));
         let (_, value) = pairs.find(|(name, _)| name.trim_end().eq_ignore_ascii_case(wanted))?;
-        Some(value.trim_start().trim_matches('"'))
+        Some(value.trim_start().trim_matches(['"', '\'']))
     }
 
     fn has(&self, relation: &str) -> bool {

@@ -59,6 +59,7 @@ fn next_link(values: &[&str]) -> Result<Option<String>, ErrorKind> {
 fn the_next_link_is_found_however_it_is_written() {
     let cases: [(&[&str], _); _] = [
         (&["<c>; rel=next"], "/a/c"),
+        (&["<c>; rel='next'"], "/a/c"),
         (&["<?p=2>;REL = \"Next\""], "/a/b?p=2"),
         (&["</1>; rel=prev", "</2>; rel=\"last next\""], "/2"),
         (
@@ -230,6 +231,16 @@ fn a_next_is_resolved_against_the_final_url_and_trusted_no_more_than_its_redirec
 
     assert_eq!(mock.sent()[3].url, "https://api.test/moved/2");
     assert_eq!(credentials(&mock), [2, 0, 0, 0]);
+}
+
+#[test]
+fn a_body_does_not_follow_a_link_to_another_origin() {
+    let mock = serving([leading_to("https://other.test/2")]);
+
+    let pages = pages(&mock, Request::post(API).body("key=s3cret"), by_link);
+
+    assert_eq!(kinds(&pages), [None, Some(ErrorKind::InvalidRequest)]);
+    assert_eq!(mock.sent().len(), 1);
 }
 
 #[test]

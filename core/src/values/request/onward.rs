@@ -15,7 +15,8 @@ impl Request {
     /// If a redirect turned this one into a GET, so is the next.
     ///
     /// It [leaves the origin](Self::leave_origin) if `url` is on another, or the reply came by way
-    /// of one. If `url` is not an http or https one, it is [invalid](Self::invalid).
+    /// of one. It is [invalid](Self::invalid) if that would take a body there, which may hold a
+    /// credential, or if `url` is not an http or https one.
     ///
     /// ```
     /// use reqflow_core::{Request, Response, http};
@@ -37,6 +38,10 @@ impl Request {
             next = next
                 .body(Bytes::new())
                 .without(|name| name.starts_with("content-"));
+        }
+        let has_body = !next.body_bytes().is_empty() || next.details().upload.is_some();
+        if has_body && next.has_left_origin() && !self.has_left_origin() {
+            return next.invalid("it is on another origin, and the request has a body");
         }
         next.without(|name| name == "idempotency-key")
     }
