@@ -6,6 +6,7 @@ use futures_rustls::TlsConnector;
 use futures_util::io::BufReader;
 use reqflow_core::{Error, ErrorKind, Spawner, TransportConfig, TransportError};
 use rustls::ClientConfig;
+use rustls::client::Resumption;
 use rustls::crypto::aws_lc_rs;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 
@@ -16,6 +17,10 @@ use crate::origin::Origin;
 
 /// Room for the largest record. Left to itself, rustls reads 4 KiB at a time.
 const READ_BUFFER: usize = 17 * 1024;
+
+/// Tickets for 16,384 names, at rustls's 8 for each. Its default of 32 names is too few for a job on
+/// many hosts ever to resume a session.
+const TICKETS: usize = 8 * 16_384;
 
 /// The protocols offered to a server.
 #[derive(Clone, Copy)]
@@ -46,7 +51,7 @@ impl Tls {
             .map_err(|error| unusable("TLS", error))?
             .dangerous()
             .with_custom_certificate_verifier(verifier.clone());
-        let settings = match &config.identity {
+        let mut settings = match &config.identity {
             None => builder.with_no_client_auth(),
             Some(identity) => {
                 let chain = identity
@@ -61,6 +66,7 @@ impl Tls {
                     .map_err(|error| unusable("the client certificate with this key", error))?
             }
         };
+        settings.resumption = Resumption::in_memory_sessions(TICKETS);
         let offering = |protocols: &[&[u8]]| {
             let mut settings = settings.clone();
             settings.alpn_protocols = protocols.iter().map(|name| name.to_vec()).collect();
