@@ -8,6 +8,7 @@ mod front;
 mod links;
 mod network;
 mod nginx;
+mod page;
 mod process;
 mod program;
 mod report;
@@ -61,7 +62,7 @@ struct Options {
     /// Keeps each scenario's results in bench/results.json, and updates docs/performance.md
     #[arg(long, conflicts_with_all = ["contenders", "scale"])]
     save: bool,
-    /// Only writes docs/performance.md and its chart again, from the saved results
+    /// Only prints every saved figure, and writes docs/performance.md and its chart again
     #[arg(long, exclusive = true)]
     redraw: bool,
 }
@@ -95,7 +96,12 @@ fn main() -> Result<ExitCode> {
             println!("{name:20} {title}");
         }
     } else if options.redraw {
-        report::publish(&Results::load()?)?;
+        let results = Results::load()?;
+        for scenario in &scenarios {
+            let details = report::details(scenario, &results);
+            println!("## {}: {}\n\n{details}", scenario.name, scenario.title);
+        }
+        page::publish(&results)?;
     } else if !benchmark(&options, &scenarios)? {
         return Ok(ExitCode::FAILURE);
     }
@@ -122,7 +128,7 @@ fn benchmark(options: &Options, scenarios: &[Scenario]) -> Result<bool> {
         println!("{}", report::details(scenario, &results));
         if options.save {
             results.save()?;
-            report::publish(&results)?;
+            page::publish(&results)?;
         }
     }
     println!("\n## Targets\n\n{}", report::targets(scenarios, &results));

@@ -35,6 +35,8 @@ pub(crate) const MODES: [Contender; 6] = [
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Scenario {
+    /// The heading that it starts in the report.
+    pub(crate) section: Option<String>,
     pub(crate) name: String,
     pub(crate) title: String,
     /// Makes it a row of the speed table, where each of the [`MODES`] must keep up with reqwest.

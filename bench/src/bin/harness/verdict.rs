@@ -8,8 +8,11 @@ use crate::scenario::{MODES, Scenario};
 use crate::target::{Bound, Target};
 
 pub(crate) struct Verdict {
+    pub(crate) of: Contender,
     pub(crate) wanted: String,
     pub(crate) measured: String,
+    /// The measurement in a few words, with its bound if that was missed.
+    pub(crate) brief: String,
     pub(crate) met: bool,
 }
 
@@ -55,7 +58,7 @@ impl Target {
             Bound::AtMost(bound) => ("at most", bound, value <= bound),
         };
         let (bound, mut measured) = match self.times {
-            Some(peer) => (format!("{bound}× {peer}"), format!("{value:.3}×")),
+            Some(peer) => (format!("{bound}× {peer}"), format!("{value:.2}×")),
             None => (self.figure.show(bound), self.figure.show(value)),
         };
         let mut wanted = format!("{}: {} {words} {bound}", self.of, self.figure.name());
@@ -67,10 +70,22 @@ impl Target {
         } else if series.lost_any() {
             measured += ", with replies lost";
         }
+        let met = within && !series.lost_any();
+        let brief = match (self.times, self.figure) {
+            (Some(peer), Figure::Speed) => format!("{measured} {peer}"),
+            (Some(peer), figure) => format!("{} {measured} {peer}", figure.name()),
+            (None, figure) => format!("{} {measured}", figure.name()),
+        };
+        let short = bound.split(' ').next().unwrap_or_default();
         Some(Verdict {
+            of: self.of,
             wanted,
             measured,
-            met: within && !series.lost_any(),
+            brief: match met {
+                true => brief,
+                false => format!("**{brief}** (target {short})"),
+            },
+            met,
         })
     }
 }
