@@ -1,20 +1,17 @@
 //! Naming the files that bodies are saved in.
 
-use std::collections::HashMap;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use percent_encoding::percent_decode_str;
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::claims::Claims;
 use super::escape::Escape;
 
 /// Gives each row a file of its own, inside one folder.
 pub(super) struct Files {
     folder: PathBuf,
-    /// The line that each name belongs to. Names are hashed in lower case, since some file
-    /// systems ignore case.
-    owners: HashMap<u64, u32>,
     /// The names, in lower case, of the job's own files that are inside the folder.
     reserved: Vec<String>,
 }
@@ -33,35 +30,37 @@ impl Files {
         };
         Self {
             folder: folder.into(),
-            owners: HashMap::new(),
             reserved: own_files.filter_map(name_of).collect(),
         }
     }
 
-    /// The file called `LINE`, or `LINE~LINE` if that is the job's own.
-    pub(super) fn by_line(&self, line: u32) -> PathBuf {
-        let name = line.to_string();
+    /// The file called `NUMBER`, or `NUMBER~NUMBER` if that is the job's own.
+    pub(super) fn by_number(&self, number: u32) -> PathBuf {
+        let name = number.to_string();
         let path = self.folder.join(&name);
         match self.is_reserved(&name) {
-            true => numbered(&path, line),
+            true => numbered(&path, number),
             false => path,
         }
     }
 
-    /// The file called `name`, or `name~LINE` if that is an earlier line's or the job's own, or if
-    /// a later line has asked first and was saved under it.
-    pub(super) fn by_name(&mut self, name: &str, line: u32) -> Result<PathBuf> {
+    /// The file called `name`, or `name~NUMBER` if that is an earlier row's or the job's own, or if
+    /// a later row has asked first and was saved under it.
+    pub(super) fn by_name(&self, name: &str, number: u32, claims: &mut Claims) -> Result<PathBuf> {
         check_name(name)?;
         let path = self.folder.join(name);
+        // Some file systems ignore case.
         let name = name.to_lowercase();
-        let owner = self.owners.entry(xxh3_64(name.as_bytes())).or_insert(line);
-        if *owner > line && (!path.exists() || numbered(&path, *owner).exists()) {
-            *owner = line;
+        let yields = |owner| owner > number && (!path.exists() || numbered(&path, owner).exists());
+        if claims.owner(&name).is_none_or(yields) {
+            claims.save(&name, number);
         }
-        Ok(match *owner != line || self.is_reserved(&name) {
-            true => numbered(&path, line),
-            false => path,
-        })
+        Ok(
+            match claims.owner(&name) != Some(number) || self.is_reserved(&name) {
+                true => numbered(&path, number),
+                false => path,
+            },
+        )
     }
 
     /// The journal and its drafts are named by adding extensions to the output's name.
@@ -89,10 +88,10 @@ pub(crate) fn partial_file(path: &Path) -> PathBuf {
     path.with_file_name(format!(".reqflow-{:016x}.part", xxh3_64(name)))
 }
 
-/// `a~7.html` for `a.html` and line 7.
-fn numbered(path: &Path, line: u32) -> PathBuf {
+/// `a~7.html` for `a.html` and row 7.
+fn numbered(path: &Path, number: u32) -> PathBuf {
     let mut name = path.file_stem().unwrap_or_default().to_owned();
-    name.push(format!("~{line}"));
+    name.push(format!("~{number}"));
     path.with_file_name(name)
         .with_added_extension(path.extension().unwrap_or_default())
 }

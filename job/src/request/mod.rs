@@ -4,6 +4,7 @@ mod address;
 mod assemble;
 mod blueprint;
 mod body;
+mod claims;
 mod escape;
 mod files;
 mod intent;

@@ -91,8 +91,9 @@ impl Upload {
             .collect()
     }
 
-    /// As in curl, a URL that ends in a slash, or has no path, gets the file's name.
-    pub(super) fn complete(&self, url: String, fields: &Fields<'_>) -> Result<String> {
+    /// As in curl, a URL that ends in a slash, or has no path, gets the file's name. Returns the
+    /// file's path if it does.
+    pub(super) fn complete(&self, url: &mut String, fields: &Fields<'_>) -> Result<Option<String>> {
         let (start, rest) = url.split_at(url.find(['?', '#']).unwrap_or(url.len()));
         let has_path = start
             .split_once("://")
@@ -104,9 +105,10 @@ impl Upload {
                 let name = Path::new(&path).file_name().unwrap_or_default();
                 let mut whole = format!("{}/", start.strip_suffix('/').unwrap_or(start));
                 Escape::Path.write(&name.to_string_lossy(), &mut whole)?;
-                Ok(whole + rest)
+                *url = whole + rest;
+                Ok(Some(path))
             }
-            _ => Ok(url),
+            _ => Ok(None),
         }
     }
 

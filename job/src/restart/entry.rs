@@ -23,6 +23,7 @@ const ACCOUNT: u8 = 0x62;
 const RECIPE: u8 = 0x70;
 const NAMED: u8 = 0x71;
 const EARLIER_NOTE: u8 = 0x72;
+const CLAIM: u8 = 0x73;
 
 /// How a row ended, as far as a later run cares.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -163,6 +164,16 @@ pub(crate) struct Named {
     pub original: u32,
 }
 
+/// A row's hold on the name of a saved file, or on the URL of an uploaded one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Claim {
+    /// A hash of that name or URL.
+    pub name: u64,
+    pub number: u32,
+    /// A hash of the uploaded file's path.
+    pub source: Option<u64>,
+}
+
 /// What the settings made of one row, by which a later run can tell that they have changed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Recipe {
@@ -196,6 +207,8 @@ pub(crate) enum Entry<'a> {
     Account(Account),
     Recipe(Recipe),
     Named(Named),
+    /// It replaces any other on that name.
+    Claim(Claim),
     /// The note on the record that the row of this number had, before it was to be redone.
     EarlierNote(u32, &'a [u8]),
 }
@@ -259,6 +272,11 @@ impl<'a> Entry<'a> {
                 put(EARLIER_NOTE, &[number], &[]);
                 put_bytes(note, out);
             }
+            Self::Claim(claim) => put(
+                CLAIM,
+                &[claim.number],
+                &[claim.name, claim.source.unwrap_or(0)],
+            ),
             Self::Named(named) => put(
                 NAMED,
                 &[named.number, named.original],
@@ -312,6 +330,11 @@ impl<'a> Entry<'a> {
                 original: fields.short()?,
                 name: u128::from(fields.long()?) | u128::from(fields.long()?) << 64,
             }),
+            CLAIM => Self::Claim(Claim {
+                number: fields.short()?,
+                name: fields.long()?,
+                source: Some(fields.long()?).filter(|&source| source > 0),
+            }),
             RECIPE => Self::Recipe(Recipe {
                 row: fields.id()?,
                 request: fields.short()?,
@@ -331,6 +354,7 @@ impl<'a> Entry<'a> {
                 | Self::Spent(_)
                 | Self::Account(_)
                 | Self::Named(_)
+                | Self::Claim(_)
         )
     }
 }

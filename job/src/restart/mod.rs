@@ -35,7 +35,7 @@ use anyhow::{Context, Result, ensure};
 use crate::input::Input;
 use crate::settings::Settings;
 use crate::warning::{Warning, Warnings};
-pub(crate) use entry::{Account, Entry, Fate, Recipe, SentKey, Spend, Stored, Timestamp};
+pub(crate) use entry::{Account, Claim, Entry, Fate, Recipe, SentKey, Spend, Stored, Timestamp};
 pub(crate) use files::Span;
 use files::{Files, open_to_append, truncate};
 pub(crate) use history::{History, Mark, Spent};

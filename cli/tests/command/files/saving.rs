@@ -124,3 +124,16 @@ fn an_archive_is_saved_as_it_was_published() {
         .exits(0);
     assert!(folder.bytes("5") == archive);
 }
+
+#[test]
+fn a_row_that_has_left_the_input_keeps_its_file() {
+    let (server, folder) = (crate::harness::server(), Folder::new());
+    for path in ["/old/a.txt", "/new/a.txt", "/newer/a.txt"] {
+        folder.write("urls.txt", list(&server, [path]));
+        folder
+            .run("urls.txt --id '{{url}}' --save got -O -o out.jsonl --resume")
+            .exits(0);
+    }
+    assert_eq!(folder.names("got"), ["a.txt", "a~2.txt", "a~3.txt"]);
+    assert_eq!(folder.read("got/a.txt"), "/old/a.txt");
+}

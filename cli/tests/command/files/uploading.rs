@@ -172,3 +172,25 @@ fn kills_put_every_file_and_post_no_form_twice() {
         }
     }
 }
+
+#[test]
+fn two_files_of_one_name_are_not_put_in_one_place() {
+    for (id, later) in [("", "a/1\nb/1\n"), ("--id '{{url}}'", "b/1\n")] {
+        let (server, folder) = (server(), Folder::with("list.txt", "a/1\nb/1\n"));
+        for name in ["a", "b"] {
+            fs::create_dir(folder.path(name)).unwrap();
+            folder.write(&format!("{name}/1"), name);
+        }
+        let job = format!(
+            "list.txt -T '{{{{url}}}}' --url {} {id} -o out.jsonl",
+            server.url("/dav/")
+        );
+        folder.run(&job).exits(1).says("b/1 would replace");
+        folder.write("list.txt", later);
+        folder
+            .run(format!("{job} --retry-failed"))
+            .exits(1)
+            .says("b/1 would replace");
+        assert_eq!(server.requests().len(), 1);
+    }
+}

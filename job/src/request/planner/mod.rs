@@ -12,15 +12,18 @@ use reqflow_core::{FileSink, Method, Request, Sink};
 
 use super::address::{below, without_password};
 use super::blueprint::Blueprint;
+use super::claims::Claims;
 use super::files::{Files, check_name, partial_file, remote_name};
 use super::intent::Doubt;
 use super::overrides::{Overrides, request_field};
 use super::template::{Template, Variables};
+use super::upload::Upload;
 use crate::bulk::Packing;
 use crate::input::{Input, RawRow, looks_like_url};
 use crate::json::{Fields, Pointer, is_null, text_of};
 use crate::output::Replies;
 use crate::pages::{Bookmark, template_value};
+use crate::restart::Claim;
 use crate::row::Echo;
 use crate::secrets::Secrets;
 use crate::settings::{Assignment, InputFormat, Next, Settings};
@@ -56,6 +59,7 @@ pub(crate) struct Planner {
     url_field: String,
     defaults: Arc<[Assignment]>,
     files: Option<Files>,
+    pub claims: Claims,
     uses_remote_names: bool,
     /// `next`, if a template has its parameter.
     page_template: Option<Arc<Next>>,
@@ -123,6 +127,7 @@ impl Planner {
             url_field: settings.url_column.clone().unwrap_or("url".into()),
             defaults: last_for_each_field(&settings.set),
             files,
+            claims: Claims::default(),
             uses_remote_names: settings.remote_name,
             page_template: page_template.cloned().map(Arc::new),
             is_bare: input.format() == InputFormat::Urls
@@ -192,8 +197,11 @@ impl Planner {
         &self.blueprint.removed_headers
     }
 
+    /// Whether two rows may want one name for their files, here or on the server.
     pub(crate) fn names_files(&self) -> bool {
-        self.blueprint.file_name.is_some() || self.uses_remote_names
+        self.blueprint.file_name.is_some()
+            || self.uses_remote_names
+            || matches!(self.blueprint.upload, Some(Upload::File(_)))
     }
 
     /// Whether a template has the parameter that differs from page to page.
@@ -202,11 +210,10 @@ impl Planner {
     }
 
     /// Settles the name of the row's file. Called for every row in the input's order, it makes
-    /// the names the same in every shard, shuffled or resumed.
-    pub(crate) fn reserve_file(&mut self, row: RawRow<'_>, number: u32) {
-        if self.names_files() {
-            drop(self.plan(Subject::first(row, number)));
-        }
+    /// the names the same in every shard, shuffled or resumed. Returns the new claims.
+    pub(crate) fn reserve_file(&mut self, row: RawRow<'_>, number: u32) -> Vec<Claim> {
+        drop(self.plan(Subject::first(row, number)));
+        self.claims.take_fresh()
     }
 
     /// What `id` makes of the row, unless that is nothing.
@@ -301,13 +308,15 @@ impl Planner {
             value.iter().for_each(|value| fields.set(name, value));
         }
         *url = self.url(&fields, echo)?;
-        if let Some(upload) = &self.blueprint.upload {
-            *url = upload.complete(std::mem::take(url), &fields)?;
-            echo.url = echo
-                .url
-                .take()
-                .map(|url| upload.complete(url, &fields))
-                .transpose()?;
+        if let Some(upload) = &self.blueprint.upload
+            && let Some(path) = upload.complete(url, &fields)?
+        {
+            if let Some(shown) = &mut echo.url {
+                upload.complete(shown, &fields)?;
+            }
+            // The form that is shown stays the same when a secret in it changes.
+            self.claims
+                .upload(echo.url.as_ref().unwrap_or(url), &path, number)?;
         }
         if let Some(doubt) = self.doubt(&fields, &unused) {
             return Err(doubt.into());
@@ -371,7 +380,7 @@ impl Planner {
             // The reply holds the row's answer, so it is read whether it is kept or not.
             return packing.id_of(&request).map(|_| request);
         }
-        let Some(files) = &mut self.files else {
+        let Some(files) = &self.files else {
             let is_read = self.reads_bodies || self.replies.may_keep(&request);
             return Ok(match (is_read, self.reads_headers) {
                 (true, _) => request,
@@ -380,12 +389,20 @@ impl Planner {
             });
         };
         let path = match &self.blueprint.file_name {
-            Some(name) => files.by_name(&name.render(fields, Variables::Values)?, number)?,
+            Some(name) => files.by_name(
+                &name.render(fields, Variables::Values)?,
+                number,
+                &mut self.claims,
+            )?,
             None if self.uses_remote_names && request.host().is_some() => {
                 let name = Some(remote_name(request.url())?).filter(|name| !name.is_empty());
-                files.by_name(&name.unwrap_or_else(|| number.to_string()), number)?
+                files.by_name(
+                    &name.unwrap_or_else(|| number.to_string()),
+                    number,
+                    &mut self.claims,
+                )?
             }
-            None => files.by_line(number),
+            None => files.by_number(number),
         };
         echo.file = Some(path.display().to_string());
         let sink = FileSink::new(&path).via(partial_file(&path));

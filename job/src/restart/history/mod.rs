@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
-use super::entry::{Account, Entry, Fate, Recipe, SentKey, Spend, Stored, Timestamp};
+use super::entry::{Account, Claim, Entry, Fate, Recipe, SentKey, Spend, Stored, Timestamp};
 use super::files::Files;
 use super::identity::Identities;
 use crate::row::{RowId, checksum};
@@ -66,6 +66,8 @@ pub(crate) struct History {
     pub spent: Spent,
     pub account: Account,
     pub identities: Identities,
+    /// By name. Only rows with ids have them here, since those can leave the input.
+    pub claims: BTreeMap<u64, Claim>,
     /// The rows that may have run under a key that has not expired.
     keyed: BTreeMap<u32, (RowId, SentKey)>,
     /// For each row whose chain has not ended, the notes on its pages.
@@ -199,6 +201,7 @@ impl History {
             Entry::Account(account) => self.account = account,
             Entry::EarlierNote(number, note) => drop(self.validators.insert(number, note.into())),
             Entry::Named(named) => self.identities.learn(named),
+            Entry::Claim(claim) => drop(self.claims.insert(claim.name, claim)),
             Entry::Recipe(recipe) => self.recipe = Some(recipe),
             _ => {}
         }
@@ -225,6 +228,7 @@ impl History {
             .chain(validators.map(|(&number, note)| Entry::EarlierNote(number, note)))
             .chain(account.map(Entry::Account))
             .chain(self.identities.names().map(Entry::Named))
+            .chain(self.claims.values().copied().map(Entry::Claim))
             .chain(self.recipe.map(Entry::Recipe))
     }
 

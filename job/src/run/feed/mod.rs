@@ -45,11 +45,17 @@ pub(super) struct Feed {
 
 impl Feed {
     pub(super) fn new(
-        plan: Plan,
+        mut plan: Plan,
         mut history: History,
         journal: Option<Arc<Queue>>,
     ) -> (Self, Input) {
         let identities = std::mem::take(&mut history.identities);
+        for claim in std::mem::take(&mut history.claims).into_values() {
+            // A file that never got to the server holds no place there.
+            if claim.source.is_none() || history.mark(claim.number).is_success() {
+                plan.planner.claims.learn(claim);
+            }
+        }
         let has_ids = plan.settings.id.is_some();
         let paging = plan.settings.has_pages().then(|| {
             let (settings, secrets) = (plan.settings.clone(), plan.layout.secrets.clone());
@@ -113,7 +119,7 @@ impl Feed {
         while let Some(row) = rows.next().with_context(unreadable)? {
             let number = self.enrol(row)?;
             if names_files {
-                self.planner.lock().reserve_file(row, number);
+                self.reserve_file(row, number);
             }
             needs_recipe = needs_recipe && !self.compare_recipe(row);
             if self.history.mark(number).has_record() || !self.may_be_ours(row.line) {
@@ -206,6 +212,16 @@ impl Feed {
         true
     }
 
+    /// A row with an id may have left the input by the next run, so the journal keeps its claim.
+    fn reserve_file(&self, row: RawRow<'_>, number: u32) {
+        let claims = self.planner.lock().reserve_file(row, number);
+        if let (Some(journal), Some(_)) = (&self.journal, &self.roster) {
+            for claim in claims {
+                journal.note(Entry::Claim(claim));
+            }
+        }
+    }
+
     /// Keeps a row that has been corrected or added from taking the name of a later row's file.
     fn reserve_saved_files(&self, input: &mut Input) -> Result<()> {
         let mut rows = input.rows(Pass::Preview)?;
@@ -216,7 +232,7 @@ impl Feed {
         {
             let number = self.enrol(row)?;
             if is_saved(self.history.mark(number)) {
-                self.planner.lock().reserve_file(row, number);
+                self.reserve_file(row, number);
                 left -= 1;
             }
         }
