@@ -7,6 +7,7 @@ use std::collections::{HashMap, VecDeque};
 use std::fmt;
 use std::sync::Arc;
 
+use anyhow::anyhow;
 use futures_channel::oneshot;
 use parking_lot::{Mutex, MutexGuard};
 use reqflow_core::{Attempt, Error, ErrorKind, Observer, Outcome, Request};
@@ -18,6 +19,10 @@ use crate::report::Spending;
 use crate::restart::{Account, Entry};
 use crate::row::Row;
 use crate::settings::Settings;
+
+/// What a budget counts for an attempt when it has neither an estimate nor a cost to go by. It is
+/// the least there is, and leaves a trace in the total for as long as the attempt may have run.
+const BLIND: Cost = Cost(1);
 
 pub(super) struct Ledger {
     budget: Option<Cost>,
@@ -89,13 +94,6 @@ impl Ledger {
         }
     }
 
-    /// Whether the budget has nothing to go by: `request` has no estimate, and no cost is known.
-    pub(super) fn is_blind(&self, request: &Request) -> bool {
-        self.budget.is_some()
-            && Bill::of(request).is_some_and(|bill| bill.estimate.is_none())
-            && self.state.lock().account.highest.is_none()
-    }
-
     /// Waits until an attempt of `request` fits the budget, and fails if it never will.
     pub(super) async fn admit(&self, request: &Request) -> Result<(), Error> {
         let Some((row, bill)) = billed(request) else {
@@ -160,6 +158,7 @@ impl Ledger {
         }
         let is_stuck = state.held.is_empty() && !state.waiting.is_empty();
         let is_spent = is_stuck && state.redirected.is_empty();
+        let is_blind = state.is_blind();
         let refused = is_stuck.then(|| std::mem::take(&mut state.waiting));
         drop(state);
         for admit in admitted {
@@ -168,21 +167,39 @@ impl Ledger {
         for waiter in refused.into_iter().flatten().filter(|_| !is_spent) {
             let _ = waiter.admit.send(Err(no_room().with_source(Deferred)));
         }
-        if is_spent {
+        if is_spent && is_blind {
+            self.handle.fail(crate::ErrorKind::Settings.because(anyhow!(
+                "a call may have run and `cost_from` has found no cost, so `budget` cannot be kept; check the pointer, or give an estimate with `cost`"
+            )));
+        } else if is_spent {
             self.handle.stop_because(Cause::BudgetSpent);
         }
     }
 }
 
 impl State {
+    /// Whether the first attempt that waits has no estimate, and those before it have stated no cost.
+    fn is_blind(&self) -> bool {
+        let Account { total, highest } = self.account;
+        let lacks_estimate = |waiter: &Waiter| waiter.estimate.is_none();
+        highest.is_none()
+            && total > Cost::default()
+            && self.waiting.front().is_some_and(lacks_estimate)
+    }
+
     /// The estimate of the first attempt that waits, if it may go.
     fn next_to_fit(&self, budget: Option<Cost>) -> Option<Cost> {
         let (Account { total, highest }, stated) = (self.account, self.waiting.front()?.estimate);
-        let estimate = stated.or(highest).unwrap_or_default();
+        let estimate = stated
+            .or(highest)
+            .or(budget.and(Some(BLIND)))
+            .unwrap_or_default();
         // The highest cost so far is a guess, so no more attempts rest on it than it rests on.
         let is_sound = |budget| {
             stated.is_some()
-                || total < budget && self.held.len() + self.redirected.len() <= self.samples
+                || total < budget
+                    && !self.is_blind()
+                    && self.held.len() + self.redirected.len() <= self.samples
         };
         let fits = |budget| total + estimate <= budget && is_sound(budget);
         budget.is_none_or(fits).then_some(estimate)

@@ -148,7 +148,7 @@ impl Run {
             settings: settings.clone(),
             warnings: warnings.clone(),
             namesakes,
-            expects_costs: ledger.clone().filter(|_| settings.cost_from.is_some()),
+            expects_costs: settings.cost_from.is_some(),
             text: Vec::new(),
         };
         if history.mark(0) == Mark::Undone {

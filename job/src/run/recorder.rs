@@ -6,7 +6,6 @@ use std::sync::Arc;
 use anyhow::anyhow;
 
 use super::handle::Handle;
-use super::ledger::Ledger;
 use super::namesakes::{Namesake, Namesakes};
 use crate::error::ErrorKind;
 use crate::output::{Layout, Part, Queue, Record, is_disk_full};
@@ -26,8 +25,8 @@ pub(super) struct Recorder {
     pub warnings: Warnings,
     /// Only if rows have ids.
     pub namesakes: Option<Namesakes>,
-    /// The ledger, until a reply has lacked the cost that it should state.
-    pub expects_costs: Option<Arc<Ledger>>,
+    /// Whether replies should state their costs, and none has yet failed to.
+    pub expects_costs: bool,
     /// The records in hand.
     pub text: Vec<u8>,
 }
@@ -161,17 +160,11 @@ impl Recorder {
         self.queue_text(Some(stored), &[]).await.map(drop)
     }
 
-    /// Tells of the first good reply that states no cost, and stops if the budget depends on one.
+    /// Tells of the first good reply that states no cost.
     fn check_cost(&mut self, record: Record<'_>) {
-        let lacks_cost = |_: &mut _| record.is_ok() && record.cost.is_none();
-        if let Some(ledger) = self.expects_costs.take_if(lacks_cost) {
-            let warning = Warning::NoCost(record.row.line);
-            match ledger.is_blind(record.request) {
-                true => self.handle.fail(ErrorKind::Settings.because(anyhow!(
-                    "{warning}, so `budget` cannot be kept; correct the pointer, or give an estimate with `cost`"
-                ))),
-                false => self.warnings.give(warning),
-            }
+        if self.expects_costs && record.is_ok() && record.cost.is_none() {
+            self.expects_costs = false;
+            self.warnings.give(Warning::NoCost(record.row.line));
         }
     }
 }

@@ -191,3 +191,23 @@ fn kills_neither_pass_the_budget_nor_pay_twice() {
         }
     }
 }
+
+#[test]
+fn a_call_of_unknown_cost_stops_a_budget_that_has_no_estimate() {
+    for is_killed in [false, true] {
+        let delay = Duration::from_secs(if is_killed { 5 } else { 0 });
+        let server = Server::start(move |_| Reply::status(500).delay(delay));
+        let (folder, job) = (
+            prompts(20),
+            format!("{} {TRUE_COST} --budget 1000", calls(&server)),
+        );
+        if is_killed {
+            let _running = folder.start(&job);
+            reqflow_tests::wait_until("a call", || !server.requests().is_empty());
+        }
+        for _ in 0..2 {
+            folder.run(&job).exits(2).says("give an estimate");
+        }
+        assert_eq!(server.requests().len(), 1);
+    }
+}
