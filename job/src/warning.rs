@@ -35,6 +35,8 @@ pub enum Warning {
     NoCost(u32),
     /// No page had anything at the pointer of `next`, so each chain ended at its first.
     NoNext,
+    /// A page with no items ended its chain, though it had a next.
+    EmptyPage,
     /// Sending waits this long, because of what an earlier run spent of a rate.
     WaitingForRates(Duration),
 }
@@ -87,6 +89,7 @@ impl fmt::Display for Warning {
                 write!(f, "`cost_from` finds no number in the reply to line {line}")
             }
             Self::NoNext => f.write_str("no page had anything at the pointer of `next`; check it, if there should be more pages"),
+            Self::EmptyPage => f.write_str("a page with no items ended its chain, though it had a next; to go past such pages, give `while_true`"),
             Self::WaitingForRates(wait) => write!(
                 f,
                 "waiting {}s, so that the rates hold across the restart",

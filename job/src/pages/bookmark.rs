@@ -16,6 +16,9 @@ pub(crate) struct Bookmark {
     pub(super) place: Option<String>,
     /// A hash of the items of the page before.
     pub(super) after: u64,
+    /// Whether the page before had fewer items than an offset rises by.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(super) follows_short_page: bool,
     /// Whether the chain has been to another origin, and so gets no credentials.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(super) has_left_origin: bool,
@@ -40,11 +43,16 @@ pub(crate) struct Trail {
     seen: HashSet<u64>,
     /// Whether the latest bookmark leads to a page that the chain has had.
     pub(super) is_circling: bool,
+    /// As in the latest bookmark.
+    pub(super) after: Option<u64>,
+    pub(super) follows_short_page: bool,
 }
 
 impl Trail {
     pub(crate) fn add(&mut self, bookmark: &Bookmark) {
         self.seen.insert(bookmark.after);
+        self.after = Some(bookmark.after);
+        self.follows_short_page = bookmark.follows_short_page;
         self.is_circling = bookmark
             .place
             .as_ref()

@@ -14,6 +14,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use crate::secrets::Secrets;
 use crate::settings::{Next, Settings};
+use crate::warning::Warning;
 pub(crate) use bookmark::{Bookmark, Trail};
 pub(crate) use reading::Page;
 pub(crate) use turning::template_value;
@@ -27,6 +28,8 @@ pub(crate) struct Paging {
     /// Whether any page has had a value at the pointer of `next`, and whether any has lacked one.
     has_found_next: AtomicBool,
     has_missed_next: AtomicBool,
+    /// Whether an empty page has ended a chain though it had a next.
+    has_ignored_next: AtomicBool,
 }
 
 impl Paging {
@@ -37,12 +40,17 @@ impl Paging {
             secrets,
             has_found_next: false.into(),
             has_missed_next: false.into(),
+            has_ignored_next: false.into(),
         }
     }
 
-    /// Whether the pointer of `next` may be mistyped: no page has had even a null there.
-    pub(crate) fn is_doubtful(&self) -> bool {
-        self.has_missed_next.load(Relaxed) && !self.has_found_next.load(Relaxed)
+    /// Why the chains may have ended too soon.
+    pub(crate) fn doubt(&self) -> Option<Warning> {
+        if self.has_ignored_next.load(Relaxed) {
+            return Some(Warning::EmptyPage);
+        }
+        let is_mistyped = self.has_missed_next.load(Relaxed) && !self.has_found_next.load(Relaxed);
+        is_mistyped.then_some(Warning::NoNext)
     }
 
     fn next(&self) -> Option<&Next> {

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::sync::atomic::Ordering::Relaxed;
 
 use reqflow_core::{Error, ErrorKind, Method, Request, Response};
+use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
@@ -14,6 +15,12 @@ use crate::settings::Way;
 
 /// In bytes, which is as long as a URL can be.
 const MAX_CURSOR: usize = 64 << 10;
+
+/// In bytes. A page's records are held in memory, and written as one.
+const MAX_RECORDS: usize = 256 << 20;
+
+/// About what a record takes besides its item, URL, headers and row.
+const RECORD_FRAME: usize = 128;
 
 /// A reply that is whole and makes sense as a page.
 pub(crate) struct Page {
@@ -42,6 +49,9 @@ impl Paging {
             Some(pointer) => Some(find_list(&document, pointer)?),
             None => None,
         };
+        if let Some(list) = list {
+            self.check_size(request, reply, list)?;
+        }
         let parse = |list: &RawValue| serde_json::from_str(list.get()).unwrap_or_default();
         let items = self.settings.items.as_ref();
         let items: Option<Vec<_>> = items.map(|_| list.map(parse).unwrap_or_default());
@@ -63,17 +73,81 @@ impl Paging {
                 .is_none_or(|place| trail.has_place(place))
         };
         let counts = self.next().is_some_and(|next| next.counts());
-        if !is_empty && trail.has_items(content) && next.as_ref().map_or(counts, leads_nowhere_new)
-        {
+        let is_repeat = list.is_some() && trail.after == Some(content)
+            || trail.has_items(content) && next.as_ref().map_or(counts, leads_nowhere_new);
+        if !is_empty && is_repeat {
             let message = "this page repeats an earlier one; check the name of its parameter";
             return Err(Error::new(ErrorKind::Redirect, message));
         }
+        if is_empty && self.settings.while_true.is_none() && self.names_next(reply, &document) {
+            self.has_ignored_next.store(true, Relaxed);
+        }
+        let follows_short_page = match &items {
+            Some(items) => self.is_short(items.len(), trail)?,
+            None => false,
+        };
         let next = next.map(|next| Bookmark {
+            follows_short_page,
             page: page + 1,
             after: content,
             ..next
         });
         Ok(Page { items, next })
+    }
+
+    /// Each item's record repeats the row, so a small reply can make a great deal of text.
+    fn check_size(
+        &self,
+        request: &Request,
+        reply: &Response,
+        list: &RawValue,
+    ) -> Result<(), Error> {
+        let mut each = RECORD_FRAME + reply.url().len();
+        each += Row::of(request).echo.as_ref().map_or(0, |echo| echo.size());
+        if self.settings.include || self.settings.pointers().any(Pointer::is_header) {
+            let headers = reply.headers().iter();
+            each += headers
+                .map(|(name, value)| name.as_str().len() + value.len())
+                .sum::<usize>();
+        }
+        let list = list.get();
+        let fits =
+            |count: usize| count.saturating_mul(each) <= MAX_RECORDS.saturating_sub(list.len());
+        let count = || serde_json::from_str(list).map_or(0, |all: Vec<IgnoredAny>| all.len());
+        // An item and its comma take two bytes or more, so most pages need no counting.
+        match fits(list.len() / 2) || fits(count()) {
+            true => Ok(()),
+            false => Err(unreadable(
+                "the page's records would take over 256 MiB; ask for smaller pages".into(),
+            )),
+        }
+    }
+
+    /// Whether a page of `count` items has fewer than an offset rises by. Fails if the offset has
+    /// skipped items, or would double them.
+    fn is_short(&self, count: usize, trail: &Trail) -> Result<bool, Error> {
+        let (name, step) = match self.next().map(|next| &next.way) {
+            Some(Way::Count(name, step)) if step.get() > 1 => (name, step.get() as usize),
+            _ => return Ok(false),
+        };
+        let flaw = match count {
+            _ if count > step => format!("this page has {count} items"),
+            1.. if trail.follows_short_page => "the page before had fewer items".into(),
+            _ => return Ok(count < step),
+        };
+        Err(unreadable(format!(
+            "{name} rises by {step}, but {flaw}; make it rise by the size of a page"
+        )))
+    }
+
+    /// Whether the page itself says where another is.
+    fn names_next(&self, reply: &Response, document: &Document<'_>) -> bool {
+        self.next().is_some_and(|next| match next.pointer() {
+            Some(pointer) => document
+                .find(pointer)
+                .is_some_and(|value| !says_nothing(&value)),
+            None => !next.counts() && matches!(reply.link("next"), Ok(Some(_))),
+        })
     }
 
     fn goes_on(&self, document: &Document<'_>, is_empty: bool) -> Result<bool, Error> {

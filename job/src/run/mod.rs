@@ -40,7 +40,6 @@ use crate::pages::Paging;
 use crate::report::Report;
 use crate::restart::{History, Mark};
 use crate::settings::OutputFormat;
-use crate::warning::Warning;
 use feed::Feed;
 use guard::Guard;
 use handle::Cause;
@@ -177,8 +176,8 @@ impl Run {
         let rows =
             reader::start(feed.clone(), input, sending.lanes, handle.clone()).map_err(no_thread)?;
         sending.run(client, rows, feed.clone(), &mut recorder).await;
-        if feed.paging.as_ref().is_some_and(Paging::is_doubtful) {
-            warnings.give(Warning::NoNext);
+        if let Some(doubt) = feed.paging.as_ref().and_then(Paging::doubt) {
+            warnings.give(doubt);
         }
         let written = off_thread(client, || writer.finish()).await?;
 

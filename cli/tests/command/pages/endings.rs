@@ -110,7 +110,8 @@ fn an_empty_page_ends_a_chain_unless_it_says_that_there_are_more() {
         _ => Reply::status(500),
     });
     let job = format!("{} --next at=/at --items /items", server.url("/"));
-    assert!(Folder::new().run(&job).exits(0).records().is_empty());
+    let run = Folder::new().run(&job);
+    assert!(run.exits(0).says("give --while\n").records().is_empty());
     let records = Folder::new()
         .run(format!("{job} --while /more"))
         .exits(0)
@@ -144,4 +145,33 @@ fn a_mistyped_pointer_does_not_pass_for_the_end() {
     run("--next link --items /data")
         .exits(1)
         .says("no array at /data");
+}
+
+#[test]
+fn an_offset_that_is_not_the_size_of_a_page_is_an_error() {
+    let server = Server::start(listing);
+    for (step, reason, written) in [(15, "had fewer items", 10), (5, "has 10 items", 0)] {
+        let run = chains(&[99]).run(format!("{} --next from+{step}", export(&server)));
+        assert_eq!(run.exits(1).says(reason).records().len(), written + 1);
+    }
+}
+
+#[test]
+fn the_same_items_under_a_fresh_cursor_are_an_error() {
+    let server = Server::start(|request| {
+        let cursor = format!("{}x", parameter(request, "typo").unwrap_or_default());
+        json_reply(json!({ "items": [1, 2], "cursor": cursor }))
+    });
+    let options = "--next typo=/cursor --items /items --max-pages 5";
+    let run = Folder::new().run(format!("{} {options}", server.url("/")));
+    let records = run.exits(1).says("repeats an earlier one").records();
+    assert_eq!(column(&records, "/page"), json!([1, 1, 2]));
+}
+
+#[test]
+fn a_page_whose_records_would_fill_the_memory_fails() {
+    let server = Server::start(|_| json_reply(json!(vec![0; 30_000])));
+    let row = format!("url,note\n{},{}\n", server.url("/"), "x".repeat(10_000));
+    let run = Folder::with("in.csv", row).run("in.csv --items ''");
+    assert_eq!(run.exits(1).says("over 256 MiB").records().len(), 1);
 }
