@@ -98,9 +98,19 @@ impl Paging {
         Ok(Some(turn(first)))
     }
 
-    /// `url` as the journal may hold it: without the credentials of the `first` page's URL, which
-    /// may be others by the time that it is used.
+    /// `url` as the journal may hold it: without credentials, which may be others by the time that
+    /// it is used.
     pub(super) fn place_of(&self, url: &str, first: &str, has_left_origin: bool) -> String {
+        let place = self.without_first(url, first, has_left_origin);
+        match self.secrets.hide_credentials(&place) {
+            // A credential that was written out in the settings has no name to be put back by.
+            Cow::Owned(hidden) if has_left_origin || !hidden.contains("***") => hidden,
+            _ => place,
+        }
+    }
+
+    /// `url` without what the `first` page's URL can give back: its path, and its query's credentials.
+    fn without_first(&self, url: &str, first: &str, has_left_origin: bool) -> String {
         let (mut query, first) = (Query::of(url), Query::of(first));
         let is_restored = |pair: &str| {
             first
@@ -121,7 +131,11 @@ impl Paging {
 
     /// The reverse of [`place_of`](Self::place_of).
     fn url_at(&self, place: &str, first: &str, has_left_origin: bool) -> String {
-        let (mut query, first) = (Query::of(place), Query::of(first));
+        let place = match has_left_origin {
+            true => place.into(),
+            false => self.secrets.fill(place, first),
+        };
+        let (mut query, first) = (Query::of(&place), Query::of(first));
         let count = query.pairs.len();
         for pair in first.pairs {
             if !has_left_origin && self.is_secret(&pair) && query.get(&name_of(&pair)).is_none() {
@@ -131,7 +145,7 @@ impl Paging {
         if query.before.is_empty() {
             query.before = first.before;
         } else if query.pairs.len() == count {
-            return place.into();
+            return place.clone();
         }
         query.to_url()
     }

@@ -104,8 +104,9 @@ impl TokenLayer {
         let fill = |bytes: &[u8]| self.filled(str::from_utf8(bytes).ok()?, token);
         let in_basic = |value: &[u8]| {
             let pair = BASE64_STANDARD.decode(value.strip_prefix(b"Basic ")?);
-            let pair = fill(&pair.ok()?)?;
-            Some(format!("Basic {}", BASE64_STANDARD.encode(pair)))
+            let pair = BASE64_STANDARD.encode(fill(&pair.ok()?)?);
+            self.token.add_encoding(&pair);
+            Some(format!("Basic {pair}"))
         };
         for value in request.headers_mut().values_mut() {
             let filled = fill(value.as_bytes()).or_else(|| in_basic(value.as_bytes()));

@@ -12,6 +12,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqflow_core::http::HeaderValue;
 use reqflow_core::{Attempt, Request, redact};
 
@@ -21,6 +22,13 @@ pub(crate) use token::Token;
 
 /// Anything shorter may well be part of an ordinary word or number.
 const SHORTEST: usize = 8;
+
+/// What cannot stand for itself in every part of a URL.
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'.')
+    .remove(b'_')
+    .remove(b'~');
 
 /// The name of the placeholder for a [`Token`].
 pub(crate) const TOKEN: &str = "token";
@@ -175,6 +183,33 @@ impl Secrets {
         self.replace(bytes, Reach::Everywhere, |needle, _| {
             needle.find(bytes, false)
         })
+    }
+
+    /// `url` with the credential for each placeholder, spelled as in the URL `like` if that has it.
+    pub(crate) fn fill(&self, url: &str, like: &str) -> String {
+        let mut url = url.to_owned();
+        if !url.contains("{{") {
+            return url;
+        }
+        let credentials = self
+            .values
+            .iter()
+            .filter(|secret| secret.reach == Reach::Everywhere);
+        let named = credentials.filter_map(|secret| Some((secret.name.as_ref()?, &secret.needle)));
+        let spelled = named.clone().filter_map(|(name, needle)| {
+            let span = needle.find(like.as_bytes(), false).pop()?;
+            Some((name, like[span].to_owned()))
+        });
+        let escaped = named.map(|(name, needle)| {
+            (
+                name,
+                utf8_percent_encode(needle.as_str(), ESCAPED).to_string(),
+            )
+        });
+        for (name, value) in spelled.chain(escaped) {
+            url = url.replace(&format!("{{{{{name}}}}}"), &value);
+        }
+        url
     }
 
     /// The URL of an attempt, as a log may show it.

@@ -23,6 +23,9 @@ const MAX_LENGTH: u64 = 64 << 10;
 /// How many of the latest tokens are hidden in what servers send.
 const REMEMBERED: usize = 8;
 
+/// How many of the latest encodings of them are. Each user of basic authentication makes one.
+const REMEMBERED_ENCODINGS: usize = 256;
+
 /// A new token that no server has taken is wrong and not stale, until it is this old.
 const NEW_FOR: Duration = Duration::from_secs(60);
 
@@ -37,6 +40,8 @@ pub(crate) struct Token {
 struct State {
     /// The current token is the last.
     issued: VecDeque<Needle>,
+    /// The forms that tokens were sent in, and that no spelling of them would find.
+    encodings: VecDeque<Needle>,
     /// How often the command has given one.
     generation: u64,
     /// When the current one replaced a stale one, unless a server has taken it since.
@@ -80,8 +85,18 @@ impl Token {
         (token.unwrap_or_default().into(), state.generation)
     }
 
+    /// Has `encoded`, which holds a token, hidden as that is.
+    pub(crate) fn add_encoding(&self, encoded: &str) {
+        let encodings = &mut self.state.lock().encodings;
+        if !encodings.iter().any(|known| known.as_str() == encoded) {
+            encodings.truncate(REMEMBERED_ENCODINGS - 1);
+            encodings.push_front(Needle::new(encoded));
+        }
+    }
+
     pub(super) fn each_issued(&self, visit: impl FnMut(&Needle)) {
-        self.state.lock().issued.iter().for_each(visit);
+        let state = self.state.lock();
+        state.issued.iter().chain(&state.encodings).for_each(visit);
     }
 
     /// Notes that a server has taken the token of that generation.

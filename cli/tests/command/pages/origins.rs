@@ -69,3 +69,29 @@ fn a_key_in_the_query_goes_to_each_page_and_into_no_file() {
     let written = folder.read("out.jsonl") + &folder.read("out.jsonl.journal");
     assert!(!written.contains("s3cr3t") && !written.contains("an0ther"));
 }
+
+#[test]
+fn a_key_in_the_path_is_the_current_one_and_goes_into_no_file() {
+    for (key, options) in [
+        ("{{env.KEY}}", ""),
+        ("{{token}}", "--token-command 'echo $KEY'"),
+    ] {
+        let server = Server::start(|request| {
+            let next = request
+                .path()
+                .strip_suffix("p1")
+                .map(|start| format!("{start}p2"));
+            json_reply(json!({ "next": next }))
+        });
+        let folder = Folder::with("in.txt", "x");
+        let url = server.url(format!("/bot{key}/p1"));
+        let job = format!("in.txt --url '{url}' {options} --next /next -o out.jsonl --resume");
+        folder.run(format!("{job} --max-pages 1")).exits(0);
+        assert!(!folder.read("out.jsonl.journal").contains("s3cr3t"));
+        folder
+            .script(&format!("KEY=an0ther-key; reqflow {job}"))
+            .finish()
+            .exits(0);
+        assert_eq!(server.requests()[1].target, "/botan0ther-key/p2");
+    }
+}

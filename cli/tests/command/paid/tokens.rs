@@ -163,3 +163,19 @@ fn kills_during_renewals_pay_for_no_call_twice() {
     assert_none_paid_twice(taken.lock().unwrap().iter());
     assert!(!folder.read("out.jsonl.journal").contains("secret/"));
 }
+
+#[test]
+fn a_token_is_hidden_in_its_basic_form_too() {
+    let server = Server::start(|request| {
+        Reply::status(401).body(request.header("authorization").unwrap().to_owned())
+    });
+    let run = prompts(1).run(format!(
+        "{} {COMMAND} -u 'me:{{{{token}}}}'",
+        calls(&server)
+    ));
+    let shown = run.stdout + &run.stderr;
+    assert!(
+        shown.contains("Basic {{token}}") && !shown.contains("bWU6"),
+        "{shown}"
+    );
+}
