@@ -7,11 +7,11 @@ use std::collections::VecDeque;
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Read};
 use std::process::{Command, Stdio};
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use futures_channel::oneshot;
 use parking_lot::Mutex;
 
@@ -28,6 +28,12 @@ const REMEMBERED_ENCODINGS: usize = 256;
 
 /// A new token that no server has taken is wrong and not stale, until it is this old.
 const NEW_FOR: Duration = Duration::from_secs(60);
+
+/// How long the command may take. It leaves time to type a password.
+const DEADLINE: Duration = Duration::from_secs(120);
+
+/// How often it is asked whether it has ended.
+const POLL: Duration = Duration::from_millis(5);
 
 pub(crate) struct Token {
     command: String,
@@ -67,7 +73,7 @@ impl Token {
 
     /// Runs the command, and blocks until it has given a token.
     pub(crate) fn fetch(&self) -> Result<()> {
-        let token = output_of(&self.command).context("`token_command` gave no token")?;
+        let token = output_of(&self.command, DEADLINE).context("`token_command` gave no token")?;
         let mut state = self.state.lock();
         if state.issued.len() == REMEMBERED {
             state.issued.pop_front();
@@ -148,15 +154,25 @@ impl Token {
 }
 
 /// The messages leave out what it printed, which may be a secret.
-fn output_of(command: &str) -> Result<String> {
+fn output_of(command: &str, deadline: Duration) -> Result<String> {
     let mut child = shell(command)
         .stdin(Stdio::null())
         .stdout(Stdio::piped())
         .spawn()
         .context("the shell cannot be started")?;
     let output = child.stdout.take().expect("it is piped");
-    let text = io::read_to_string(output.take(MAX_LENGTH + 1));
-    let status = child.wait()?;
+    let (started, (sender, printed)) = (Instant::now(), mpsc::channel());
+    let read = move || sender.send(io::read_to_string(output.take(MAX_LENGTH + 1)));
+    thread::Builder::new().name("token".into()).spawn(read)?;
+    let text = printed.recv_timeout(deadline);
+    while child.try_wait()?.is_none() && started.elapsed() < deadline {
+        thread::sleep(POLL);
+    }
+    let (Ok(text), Some(status)) = (text, child.try_wait()?) else {
+        child.kill()?;
+        child.wait()?;
+        bail!("it had not finished after {deadline:?}, and was killed");
+    };
     let text = text.context("what it printed is not text")?;
     ensure!(text.len() as u64 <= MAX_LENGTH, "it printed over 64 KiB");
     ensure!(status.success(), "it failed with {status}");
@@ -182,4 +198,17 @@ fn shell(command: &str) -> Command {
     let mut shell = Command::new("cmd");
     shell.arg("/C").raw_arg(command);
     shell
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_command_that_hangs_is_killed() {
+        for command in ["exec sleep 600", "echo token; exec sleep 600 >&-"] {
+            let error = output_of(command, Duration::from_millis(50)).unwrap_err();
+            assert!(error.to_string().contains("was killed"), "{error}");
+        }
+    }
 }
