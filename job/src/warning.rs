@@ -33,6 +33,8 @@ pub enum Warning {
     OtherRequests,
     /// The reply to the row on this line is the first to state no cost.
     NoCost(u32),
+    /// The reply to the row on this line is the first with nothing for the extraction of this name.
+    NothingExtracted(u32, String),
     /// No page had anything at the pointer of `next`, so each chain ended at its first.
     NoNext,
     /// A page with no items ended its chain, though it had a next.
@@ -88,6 +90,7 @@ impl fmt::Display for Warning {
             Self::NoCost(line) => {
                 write!(f, "`cost_from` finds no number in the reply to line {line}")
             }
+            Self::NothingExtracted(line, name) => write!(f, "`extract` finds nothing for {name} in the reply to line {line}"),
             Self::NoNext => f.write_str("no page had anything at the pointer of `next`; check it, if there should be more pages"),
             Self::EmptyPage => f.write_str("a page with no items ended its chain, though it had a next; to go past such pages, give `while_true`"),
             Self::WaitingForRates(wait) => write!(

@@ -9,12 +9,13 @@ mod text;
 mod writer;
 
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use reqflow_core::{Method, Request};
 
 use crate::secrets::Secrets;
 use crate::settings::{Extraction, OutputFormat};
+use crate::warning::Warning;
 pub(crate) use fate::is_disk_full;
 pub(crate) use record::{Effort, Part, Record};
 pub(crate) use table::Table;
@@ -50,6 +51,8 @@ pub(crate) struct Layout {
     pub headers: bool,
     pub fallback: Option<String>,
     pub secrets: Arc<Secrets>,
+    /// Set by the first good reply in which an extraction finds nothing.
+    pub first_miss: OnceLock<Warning>,
 }
 
 impl Layout {

@@ -15,6 +15,7 @@ use crate::json::{Document, is_null, on_one_line};
 use crate::row::{Echo, Row};
 use crate::secrets::Secrets;
 use crate::validators::Validators;
+use crate::warning::Warning;
 
 /// A finished row.
 #[derive(Clone, Copy)]
@@ -204,6 +205,14 @@ impl<'a> Record<'a> {
             Some(reply) => self.extract(reply, layout, secrets),
             None => Vec::new(),
         };
+        if let Some(at) = fields
+            .iter()
+            .position(Option::is_none)
+            .filter(|_| self.is_ok())
+        {
+            let miss = || Warning::NothingExtracted(self.row.line, layout.extract[at].name.clone());
+            layout.first_miss.get_or_init(miss);
+        }
         let is_missing = |value: &Option<Box<RawValue>>| value.as_deref().is_none_or(is_null);
         let is_kept = match (layout.replies, self.part) {
             (Replies::Unextracted, _) => !self.is_ok() || fields.iter().any(is_missing),

@@ -1,6 +1,6 @@
 //! Deciding what records hold.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Result, ensure};
 use reqflow_core::Method;
@@ -106,5 +106,6 @@ pub(super) fn layout(
         headers: settings.include,
         fallback: fallback.clone(),
         secrets: Arc::new(secrets),
+        first_miss: OnceLock::new(),
     })
 }

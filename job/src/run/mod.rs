@@ -148,6 +148,7 @@ impl Run {
             warnings: warnings.clone(),
             namesakes,
             expects_costs: settings.cost_from.is_some(),
+            expects_fields: !settings.extract.is_empty(),
             text: Vec::new(),
         };
         if history.mark(0) == Mark::Undone {

@@ -83,7 +83,7 @@ impl Plan {
     fn description(&self) -> Result<String> {
         use OutputFormat::{Csv, Jsonl, Text};
         let header = String::from_utf8(self.layout.header()?)?;
-        let format = match self.layout.format {
+        let mut format = match self.layout.format {
             Text => "text".into(),
             Jsonl => "jsonl".into(),
             Csv => format!(
@@ -91,6 +91,16 @@ impl Plan {
                 serde_json::to_string(header.trim_start_matches('\u{feff}').trim_end())?
             ),
         };
+        let items = self.settings.items.iter().map(|items| ("the items", items));
+        let fields = self
+            .settings
+            .extract
+            .iter()
+            .map(|field| (&*field.name, &field.pointer));
+        for (name, pointer) in items.chain(fields) {
+            let pointer = serde_json::to_string(&pointer.to_string())?;
+            format += &format!(", {} from {pointer}", name.escape_debug());
+        }
         let format = match &self.settings.next {
             Some(next) => format!(
                 "{format}, paged by {}",

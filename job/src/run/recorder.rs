@@ -27,6 +27,8 @@ pub(super) struct Recorder {
     pub namesakes: Option<Namesakes>,
     /// Whether replies should state their costs, and none has yet failed to.
     pub expects_costs: bool,
+    /// Whether there are extractions, and none has yet found nothing.
+    pub expects_fields: bool,
     /// The records in hand.
     pub text: Vec<u8>,
 }
@@ -70,7 +72,7 @@ impl Recorder {
             return Box::pin(self.repeat(record, original.get())).await;
         }
         self.write(record, page)?;
-        self.check_cost(record);
+        self.check_reply(record);
         let next = page.and_then(|page| page.next.as_ref());
         if next.is_none_or(|next| !self.settings.wants_page(next.page)) {
             self.report.count(record, &self.layout.secrets);
@@ -160,8 +162,14 @@ impl Recorder {
         self.queue_text(Some(stored), &[]).await.map(drop)
     }
 
-    /// Tells of the first good reply that states no cost.
-    fn check_cost(&mut self, record: Record<'_>) {
+    /// Tells of the first good reply that lacks an extracted value, and of the first with no cost.
+    fn check_reply(&mut self, record: Record<'_>) {
+        if self.expects_fields
+            && let Some(miss) = self.layout.first_miss.get()
+        {
+            self.expects_fields = false;
+            self.warnings.give(miss.clone());
+        }
         if self.expects_costs && record.is_ok() && record.cost.is_none() {
             self.expects_costs = false;
             self.warnings.give(Warning::NoCost(record.row.line));

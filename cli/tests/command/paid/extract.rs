@@ -104,3 +104,22 @@ fn a_mistake_is_refused_before_anything_is_sent() {
     }
     assert!(server.requests().is_empty());
 }
+
+#[test]
+fn a_pointer_that_finds_nothing_is_told_once_and_none_can_change_on_resuming() {
+    let (server, folder) = (Server::start(completion), prompts(3));
+    let job = format!("{} -o out.jsonl --resume", calls(&server));
+    let run = folder.run(format!("{job} --items /choices --extract a=/txt --take 2"));
+    assert_eq!(
+        run.exits(0)
+            .stderr
+            .matches("--extract finds nothing for a")
+            .count(),
+        1
+    );
+    for options in ["--extract a=/txt", "--items /choices --extract a=/text"] {
+        folder
+            .run(format!("{job} {options}"))
+            .refuses("it was begun as");
+    }
+}
