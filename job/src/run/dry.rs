@@ -15,18 +15,7 @@ use crate::report::DryRun;
 use crate::request::Preview;
 use crate::restart::History;
 use crate::row::Row;
-use crate::secrets::Secrets;
-
-/// A header with one of these in its name is taken to hold a secret.
-const SECRET_WORDS: [&str; 7] = [
-    "auth",
-    "cookie",
-    "key",
-    "password",
-    "secret",
-    "signature",
-    "token",
-];
+use crate::secrets::{Secrets, hints_at_credential};
 
 impl Plan {
     pub(crate) fn dry_run(mut self, stream: impl Write) -> Result<DryRun, Error> {
@@ -148,8 +137,7 @@ fn describe(request: &Request, shown: &Request, secrets: &Secrets) -> io::Result
 
 fn show(name: &HeaderName, value: &HeaderValue) -> String {
     let value = String::from_utf8_lossy(value.as_bytes());
-    let is_secret =
-        SECRET_WORDS.iter().any(|word| name.as_str().contains(word)) && name != "idempotency-key";
+    let is_secret = hints_at_credential(name) && name != "idempotency-key";
     let (scheme, rest) = match value.split_once(' ') {
         Some((scheme, _)) if name.as_str().ends_with("authorization") => {
             value.split_at(scheme.len() + 1)

@@ -46,6 +46,11 @@ pub(super) fn is_named_so(name: &str) -> bool {
         && words.any(|word| WORDS.contains(&word) || ENDINGS.iter().any(|end| word.ends_with(end)))
 }
 
+/// Whether a header may hold a credential. It errs towards yes, for where hiding loses nothing.
+pub(crate) fn hints_at_credential(name: &HeaderName) -> bool {
+    ENDINGS.iter().any(|word| name.as_str().contains(word))
+}
+
 fn is_harmless(name: &str) -> bool {
     let kind = name.strip_suffix("key").or(name.strip_suffix("token"));
     kind.is_some_and(|kind| {

@@ -17,6 +17,7 @@ use reqflow_core::http::HeaderValue;
 use reqflow_core::{Attempt, Request, redact};
 
 use crate::row::Row;
+pub(crate) use credentials::hints_at_credential;
 use spelling::Needle;
 pub(crate) use token::Token;
 
