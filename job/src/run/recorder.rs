@@ -109,6 +109,9 @@ impl Recorder {
             let part = Part::Element(item);
             self.layout
                 .write(Record { part, ..record }, &mut self.text)?;
+            // A page's size was only estimated, and the journal has 32 bits for it.
+            u32::try_from(self.text.len())
+                .map_err(|_| io::Error::other("a page's records are over 4 GiB"))?;
             // Only the first has the page's cost, so that the records' costs add up.
             record.cost = None;
         }
