@@ -26,7 +26,8 @@ def bodies(server):
 def test_a_frame_comes_back_in_its_order_with_the_records_columns(server, make):
     frame = make({"status": [200, 404, 201] * 20})
     url = server.url + "/status/{{status}}"
-    answers = run(frame, url=url, extract={"path": "/path", "never": "/no"}, shuffle=True)
+    with pytest.warns(RuntimeWarning, match="finds nothing for never"):
+        answers = run(frame, url=url, extract={"path": "/path", "never": "/no"}, shuffle=True)
     assert type(answers) is make and list(frame.columns) == ["status"]
     assert list(answers.columns)[:5] == ["status", "path", "never", "ok", "result_status"]
     assert cells(answers, "result_status") == cells(frame, "status")
