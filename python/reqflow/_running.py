@@ -70,8 +70,11 @@ class Running:
                     yield
                 case "hungry":
                     self._feed()
+                case "progress" if value is None:
+                    self._display.show(None)
                 case "progress":
-                    self._display.show(value)
+                    done, total, words = value
+                    self._display.show((done, total, list(map(self._respell, words))))
                 case "line":
                     self._display.say(self._respell(value))
                 case "end" if value is not None and self._failure is None:
