@@ -13,6 +13,7 @@ use reqflow::{BatchHandle, Outcomes, Stream, StreamExt};
 use crate::client::Client;
 use crate::convert::{Any, duration, fold_keywords};
 use crate::fork::ProcessBound;
+use crate::guarded;
 use crate::limits::{self, Draft};
 use crate::outcome::Outcome;
 use crate::poll::{Pending, Polled};
@@ -125,7 +126,7 @@ struct Source {
 
 impl Source {
     fn read(&self, py: Python<'_>) -> PyResult<Poll<Option<reqflow::Request>>> {
-        match self.requests.bind(py).clone().next().transpose()? {
+        match guarded::next(self.requests.bind(py))? {
             None => Ok(Poll::Ready(None)),
             Some(item) if item.is(Pending::object(py)?) => Ok(Poll::Pending),
             Some(item) => Ok(Poll::Ready(Some(request::extract(&item)?))),

@@ -11,6 +11,7 @@ use reqflow::http::{HeaderMap, HeaderName, HeaderValue};
 use reqflow::job::parse;
 use reqflow::{Bytes, Retry, Verdict};
 
+use crate::guarded;
 use crate::response::Response;
 
 pyo3::import_exception!(reqflow._values, Error);
@@ -137,7 +138,7 @@ pub(crate) fn to_headers<'py>(py: Python<'py>, headers: &HeaderMap) -> PyResult<
     let pairs = headers.iter();
     let pairs = pairs.map(|(name, value)| (name.as_str(), String::from_utf8_lossy(value.as_ref())));
     let class = py.import("reqflow._values")?.getattr("Headers")?;
-    class.call1((pairs.collect::<Vec<_>>(),))
+    guarded::call(&class, (pairs.collect::<Vec<_>>(),))
 }
 
 /// Seconds, a `timedelta`, or text such as `"500ms"`.
@@ -166,14 +167,15 @@ pub(crate) fn size(value: &Any<'_>) -> PyResult<u64> {
 
 /// A `reqflow.Error`.
 pub(crate) fn exception(py: Python<'_>, error: &reqflow::Error) -> PyErr {
-    let made = py.get_type::<Error>().call1((
+    let fields = (
         format!("{error:#}"),
         error.kind().as_str(),
         error.may_have_run(),
         error.is_postponed(),
         error.retry_after().map(|wait| wait.as_secs_f64()),
         error.response().cloned().map(Response),
-    ));
+    );
+    let made = guarded::call(&py.get_type::<Error>(), fields);
     made.map_or_else(|error| error, PyErr::from_value)
 }
 
@@ -219,7 +221,7 @@ pub(crate) fn retry(value: &Any<'_>) -> PyResult<Retry> {
     let rule = Callback::new(value)?;
     Ok(Retry::custom(move |failures, error| {
         rule.call(|rule| {
-            let wait = rule.call1((failures, exception(rule.py(), error)))?;
+            let wait = guarded::call(rule, (failures, exception(rule.py(), error)))?;
             (!wait.is_none()).then(|| duration(&wait)).transpose()
         })
     }))
@@ -232,7 +234,7 @@ pub(crate) fn classifier(
     let classify = Callback::new(function)?;
     Ok(move |reply: &reqflow::Response| {
         classify.call(|classify| {
-            let ruling = classify.call1((Response(reply.clone()),))?;
+            let ruling = guarded::call(classify, (Response(reply.clone()),))?;
             (!ruling.is_none()).then(|| verdict(&ruling)).transpose()
         })
     })

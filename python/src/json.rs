@@ -7,6 +7,7 @@ use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple};
 
 use crate::convert::{Any, expected, invalid, naming};
+use crate::guarded;
 
 /// Deep enough for any real value, and shallow enough for a thread's stack.
 const MAX_DEPTH: usize = 200;
@@ -97,7 +98,7 @@ fn write(value: &Any<'_>, depth: usize, out: &mut Vec<u8>) -> PyResult<()> {
     } else {
         static SIMPLIFY: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
         let simplify = SIMPLIFY.import(value.py(), "reqflow._json", "simplify")?;
-        let simpler = simplify.call1((value,))?;
+        let simpler = guarded::call(simplify, (value,))?;
         match simpler.cast::<PyBytes>() {
             Ok(json) => Ok(out.write_all(json.as_bytes())?),
             Err(_) => write(&simpler, depth + 1, out),

@@ -8,6 +8,7 @@ mod batch;
 mod client;
 mod convert;
 mod fork;
+mod guarded;
 mod job;
 mod json;
 mod limits;

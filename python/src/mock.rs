@@ -9,6 +9,7 @@ use reqflow::testing::{self, Route};
 use reqflow::{ErrorKind, StatusCode};
 
 use crate::convert::{Any, Callback, bytes, duration, header_map, invalid, to_headers};
+use crate::guarded;
 use crate::json::dumps;
 
 /// A transport that plays scripted replies, delays and faults: `Client(transport=mock)`.
@@ -58,7 +59,8 @@ impl Mock {
     ) -> PyResult<Bound<'py, Self>> {
         let handler = Callback::new(handler)?;
         let answer = move |sent: &testing::Sent| {
-            let answer = handler.try_call(|handler| reply(&handler.call1((Sent(sent.clone()),))?));
+            let answer =
+                handler.try_call(|handler| reply(&guarded::call(handler, (Sent(sent.clone()),))?));
             let answer = answer.unwrap_or(Ok(testing::Reply::hang()));
             answer.unwrap_or_else(|failure| resume_unwind(Box::new(failure)))
         };

@@ -7,6 +7,7 @@ use pyo3::prelude::*;
 use pyo3::{PyTraverseError, PyVisit};
 
 use crate::convert::{Any, Error, exception};
+use crate::guarded;
 use crate::request::Request;
 use crate::response::Response;
 
@@ -99,7 +100,11 @@ impl Outcome {
     /// Gives a successful reply to `parser`. A `reqflow.Error` from that fails the outcome.
     fn _parse(&mut self, parser: &Any<'_>, keeps_reply: bool) -> PyResult<()> {
         let py = parser.py();
-        match self.result.as_ref().map(|reply| parser.call1((reply,))) {
+        match self
+            .result
+            .as_ref()
+            .map(|reply| guarded::call(parser, (reply,)))
+        {
             Ok(Ok(parsed)) => {
                 self.parsed = Some(parsed.unbind());
                 if !keeps_reply {

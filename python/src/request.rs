@@ -12,6 +12,7 @@ use crate::convert::{
     Any, Callback, bytes, classifier, duration, expected, fold_keywords, header_map, invalid,
     items, pairs, retry, timeout, to_headers, unknown_keyword,
 };
+use crate::guarded;
 use crate::json::dumps;
 use crate::response::Response;
 
@@ -205,7 +206,7 @@ fn set(request: reqflow::Request, keyword: &str, value: &Any<'_>) -> PyResult<re
         "cost_from" => {
             let read = Callback::new(value)?;
             request.cost_from(move |reply| {
-                read.call(|read| read.call1((Response(reply.clone()),))?.extract())
+                read.call(|read| guarded::call(read, (Response(reply.clone()),))?.extract())
             })
         }
         "priority" => request.priority(match value.extract()? {

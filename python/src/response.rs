@@ -7,6 +7,7 @@ use pyo3::types::PyBytes;
 use reqflow::{ErrorKind, StreamExt, StreamingResponse, http};
 
 use crate::convert::{Any, Error, exception, to_headers};
+use crate::guarded;
 use crate::poll::Polled;
 use crate::wake::Waker;
 
@@ -56,9 +57,7 @@ impl Response {
     fn json<'py>(this: &Bound<'py, Self>) -> PyResult<Any<'py>> {
         static LOADS: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
         let py = this.py();
-        let parsed = LOADS
-            .import(py, "json", "loads")?
-            .call1((this.get().text(py)?,));
+        let parsed = guarded::call(LOADS.import(py, "json", "loads")?, (this.get().text(py)?,));
         parsed.map_err(|cause| {
             if !cause.is_instance_of::<PyValueError>(py)
                 && !cause.is_instance_of::<PyRecursionError>(py)

@@ -218,3 +218,34 @@ def test_a_terminal_gets_a_progress_bar(server, python):
         server.release.set()
     os.close(screen)
     os.close(terminal)
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        "list(reqflow.Client(classify=dawdle).stream([URL]))",
+        "list(reqflow.Client(retries=dawdle).stream([URL + '/status/503']))",
+        "list(reqflow.Client().stream(iter(dawdle, None)))",
+        "list(reqflow.Client().stream(dawdle() for _ in 'a'))",
+        "list(reqflow.Client().stream([URL], parse=dawdle))",
+    ],
+)
+def test_the_interpreter_exits_cleanly_while_another_thread_is_in_a_callback(python, read):
+    child = python(f"""
+        import time
+        entered = threading.Event()
+
+        def dawdle(*_):
+            entered.set()
+            while True:
+                time.sleep(0.001)
+
+        class SlowExit:
+            def __del__(self, sleep=time.sleep):
+                sleep(0.1)
+
+        sys.modules["slow_exit"] = SlowExit()
+        threading.Thread(target=lambda: {read}, daemon=True).start()
+        entered.wait()
+    """)
+    assert (child.communicate(timeout=30), child.returncode) == (("", ""), 0)
