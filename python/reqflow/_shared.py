@@ -70,6 +70,8 @@ class StreamBase:
         self._keeps_replies = True
         # The outcomes that the caller has not been given. An exception takes them along.
         self._kept = batch.kept
+        self.unread: list[Outcome[Response]] = []
+        """The outcomes that it had not yielded when its `with` or an exception ended it."""
 
     def push(self, request: str | Request) -> None:
         """Adds a request, which is taken ahead of the rest of the source."""
@@ -107,10 +109,12 @@ class StreamBase:
         return item
 
     def _abandon(self, error: BaseException | None) -> None:
-        """Cancels whatever is left, and gives `error` the outcomes that nobody has seen."""
+        """Cancels whatever is left, and keeps the outcomes that nobody has seen, on `error` too."""
+        unread = in_order(self._kept)
+        self.unread += unread
         # It has some already if this batch's source is another batch.
         if error is not None and isinstance(vars(error).setdefault("outcomes", []), list):
-            vars(error)["outcomes"] = vars(error)["outcomes"] + in_order(self._kept)
+            vars(error)["outcomes"] = vars(error)["outcomes"] + unread
         self._kept.clear()
         self._batch.close()
 

@@ -152,7 +152,7 @@ class Stream(StreamBase, Iterator[T]):
     """A running batch. Dropping it cancels all its work; leaving a `with` stops it and waits.
 
     An exception that ends it, such as `KeyboardInterrupt`, stops it and waits too. The outcomes
-    that it had not yielded are then the exception's `outcomes`.
+    that it had not yielded are then its `unread`, and the exception's `outcomes`.
     """
 
     def __init__(

@@ -214,3 +214,11 @@ def test_threads_share_a_client_and_wait_without_the_gil(server):
     assert [it.result().json()["path"] for it in singles] == [f"/hold{n}" for n in range(4)]
     assert [len(it.result()) for it in batches] == [3] * 4
     assert client.stats()["succeeded"] == 16
+
+
+def test_leaving_a_with_early_keeps_the_replies_to_posts_that_ran(mock):
+    posts = [Request("POST", url) for url in urls("slow", "slow", "a")]
+    with Client(transport=mock).stream(posts) as stream:
+        first = next(stream)
+    outcomes = [first, *stream.unread]
+    assert sorted(outcome.value.text for outcome in outcomes) == ["a", "slow", "slow"]
