@@ -105,6 +105,9 @@ def _pairs(value: Any) -> list[tuple[str, Any]] | None:
     return None
 
 
+_FORM_SYNTAX = re.compile("^[@<]|;type=|;filename=")
+
+
 def _named(option: Option, name: str, value: Any) -> Iterator[str]:
     """The values that one item of a dict stands for."""
     if re.search("[:@]" if option.shape == "HEADER" else "=", name):
@@ -119,6 +122,11 @@ def _named(option: Option, name: str, value: Any) -> Iterator[str]:
             yield f"{name};" if one == "" else f"{name}: {_text(one)}"
         elif isinstance(one, os.PathLike):
             yield f"{name}{'@' if option.shape == 'DATA' else '=@'}{os.fsdecode(one)}"
+        elif option.long == "form" and isinstance(one, str) and _FORM_SYNTAX.search(one):
+            raise ValueError(
+                f"the text of {name!r} would be read as a file or its type. Name a file with a "
+                'Path; for text, put it in a row or in set={"text": ...}, and write "{{text}}"'
+            )
         elif one is not None:
             yield f"{name}={_native.dumps(one) if isinstance(one, bool) else _text(one)}"
 
