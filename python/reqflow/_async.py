@@ -192,6 +192,8 @@ class AsyncStream(StreamBase, AsyncIterator[T]):
             return self._kept.copy()
 
     async def _wind_up(self, error: BaseException | None) -> None:
+        if self._is_second_reader(error):
+            return
         try:
             self.stop()
             # A coroutine that is being closed may not wait.

@@ -10,7 +10,7 @@ from typing import Any, Final, Unpack
 from . import _native
 from ._native import Outcome, Request, Response
 from ._options import BatchOptions, ClientLimits, ClientOptions, Limits
-from ._values import BatchError
+from ._values import BatchError, InUseError
 
 NO_FALLBACK: Final[Any] = object()
 """The default of `fallback`, for which `None` is a value like any other."""
@@ -107,6 +107,11 @@ class StreamBase:
         if not self._is_collecting:
             del self._kept[-1]
         return item
+
+    def _is_second_reader(self, error: BaseException | None) -> bool:
+        """Whether `error` turned the caller away, who must then leave the batch to its reader."""
+        # Nobody else has a stream that is being collected, so there it came from the source.
+        return isinstance(error, InUseError) and not self._is_collecting
 
     def _abandon(self, error: BaseException | None) -> None:
         """Cancels whatever is left, and keeps the outcomes that nobody has seen, on `error` too."""

@@ -185,6 +185,8 @@ class Stream(StreamBase, Iterator[T]):
             return self._kept.copy()
 
     def _wind_up(self, error: BaseException | None) -> None:
+        if self._is_second_reader(error):
+            return
         try:
             self.stop()
             while self._waiter.wait(self._batch) is not None:

@@ -68,6 +68,10 @@ class JobError(Exception):
     __module__ = "reqflow"
 
 
+class InUseError(RuntimeError):
+    """A second reader was turned away."""
+
+
 class Headers(Mapping[str, str]):
     """Headers, by names in any letter case. The values of a repeated one are joined by commas."""
 

@@ -5,13 +5,14 @@ use std::task::{Context, Poll};
 
 use parking_lot::Mutex;
 use pyo3::IntoPyObjectExt;
-use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 
 use crate::convert::exception;
 use crate::fork::ProcessBound;
 use crate::wake::Waker;
+
+pyo3::import_exception!(reqflow._values, InUseError);
 
 /// The type of `PENDING`, which a `poll` answers if it has nothing yet.
 #[pyclass(frozen, module = "reqflow._native")]
@@ -76,7 +77,7 @@ impl<T> Polled<T> {
 }
 
 fn in_use() -> PyErr {
-    PyRuntimeError::new_err("this is already being read, by another thread or by its own source")
+    InUseError::new_err("this is already being read, by another thread or by its own source")
 }
 
 type PollFn = dyn FnMut(Python<'_>, &mut Context<'_>) -> Poll<PyResult<Py<PyAny>>> + Send;

@@ -2,6 +2,7 @@
 
 import itertools
 import sqlite3
+import threading
 import time
 import traceback
 from concurrent.futures import ThreadPoolExecutor
@@ -222,3 +223,23 @@ def test_leaving_a_with_early_keeps_the_replies_to_posts_that_ran(mock):
         first = next(stream)
     outcomes = [first, *stream.unread]
     assert sorted(outcome.value.text for outcome in outcomes) == ["a", "slow", "slow"]
+
+
+def test_a_second_reader_leaves_the_first_its_stream(mock):
+    is_reading, was_refused = threading.Event(), threading.Event()
+
+    def source():
+        is_reading.set()
+        was_refused.wait()
+        yield from urls(*range(200))
+
+    stream = Client(transport=mock).stream(source())
+    with ThreadPoolExecutor(1) as pool:
+        first = pool.submit(list, stream)
+        is_reading.wait()
+        try:
+            with pytest.raises(RuntimeError, match="already being read"):
+                next(stream)
+        finally:
+            was_refused.set()
+        assert [outcome.ok for outcome in first.result()] == [True] * 200
