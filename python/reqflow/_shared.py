@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import inspect
 import json
 from collections.abc import Callable, Iterator
 from operator import attrgetter
+from types import CoroutineType
 from typing import Any, Final, Unpack
 
 from . import _native
@@ -58,12 +60,28 @@ def check_source(requests: object) -> None:
         raise TypeError("a batch takes many requests; put this URL in a list, or use send")
 
 
+def refuse_coroutine(result: Any, reason: str) -> Any:
+    """`result`, unless it is work that has yet to be done."""
+    if isinstance(result, CoroutineType):
+        result.close()
+        raise TypeError(reason)
+    return result
+
+
+def _plain(parse: Parser | None) -> Parser | None:
+    """`parse`, refused if it is async: at once if that shows, or else at its first result."""
+    reason = "parse cannot be async; await your function in a loop over the stream"
+    if inspect.iscoroutinefunction(parse):
+        raise TypeError(reason)
+    return None if parse is None else lambda reply: refuse_coroutine(parse(reply), reason)
+
+
 class StreamBase:
     def __init__(
         self, batch: _native.Batch, parse: Parser | None, fallback: Any, options: BatchOptions
     ) -> None:
         self._batch = batch
-        self._parse = parse
+        self._parse = _plain(parse)
         self._fallback = fallback
         self._fails_fast = options.get("fail_fast")
         self._is_collecting = False
@@ -89,7 +107,7 @@ class StreamBase:
         self._batch.handle.set_limits(limits)
 
     def _start_collecting(self, parse: Parser | None, keeps_replies: bool) -> None:
-        self._parse, self._is_collecting, self._keeps_replies = parse, True, keeps_replies
+        self._parse, self._is_collecting, self._keeps_replies = _plain(parse), True, keeps_replies
 
     def _present(self, outcome: Outcome[Any]) -> Any:
         """What the stream yields for `outcome`, which is the last of those kept."""

@@ -7,9 +7,15 @@ from typing import Any, TypeVar, Unpack, cast
 
 from . import _native
 from ._options import Limits
+from ._shared import refuse_coroutine
 from ._waiting import finish, finish_async
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+_HIDDEN_COROUTINE = (
+    "a plain function returned a coroutine, which would run outside the throttle; "
+    "throttle an `async def` that awaits it"
+)
 
 
 class Slot:
@@ -53,7 +59,7 @@ class Throttle(Slot):
 
         def call(*args: Any, **kwargs: Any) -> Any:
             with self:
-                return function(*args, **kwargs)
+                return refuse_coroutine(function(*args, **kwargs), _HIDDEN_COROUTINE)
 
         async def call_async(*args: Any, **kwargs: Any) -> Any:
             async with self:

@@ -172,3 +172,17 @@ def test_a_client_serves_one_loop_after_another_and_leaks_no_file(client):
         return len(os.listdir("/dev/fd"))
 
     assert open_files_after(1) + 10 > open_files_after(50)
+
+
+@on_a_loop
+async def test_an_async_parser_is_refused():
+    async def parse(reply):
+        return reply.text
+
+    mock = Mock().on(API, Reply())
+    client = AsyncClient(transport=mock)
+    with pytest.raises(TypeError, match="parse cannot be async"):
+        await client.all([API], parse=parse)
+    assert mock.sent == []
+    with pytest.raises(TypeError, match="parse cannot be async"):
+        await anext(client.stream([API], parse=lambda reply: parse(reply)))

@@ -64,3 +64,8 @@ def test_costs_count_and_a_cancelled_wait_gives_its_place_up():
 def test_a_generator_is_refused():
     with pytest.raises(TypeError, match="generator"):
         Throttle("1/s")(lambda: (yield))
+
+
+def test_a_plain_function_that_returns_a_coroutine_is_refused():
+    with pytest.raises(TypeError, match="returned a coroutine"):
+        Throttle(concurrency=1)(lambda: asyncio.sleep(0))()
