@@ -91,7 +91,7 @@ class AsyncClient(ClientBase):
             pump.give_back = batch.handle.push
         else:
             batch = self._batch(iter(requests), ordered, options)
-        return AsyncStream(batch, parse, fallback, options, waiter)
+        return AsyncStream(self, batch, parse, fallback, options, waiter)
 
     @overload
     async def all(
@@ -153,13 +153,14 @@ class AsyncStream(StreamBase, AsyncIterator[T]):
 
     def __init__(
         self,
+        client: ClientBase,
         batch: _native.Batch,
         parse: Parser | None,
         fallback: Any,
         options: BatchOptions,
         waiter: LoopWaiter,
     ) -> None:
-        super().__init__(batch, parse, fallback, options)
+        super().__init__(client, batch, parse, fallback, options)
         self._waiter = waiter
 
     async def __anext__(self) -> T:

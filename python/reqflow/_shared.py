@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import inspect
 import json
+import weakref
 from collections.abc import Callable, Iterator
+from functools import partial
 from operator import attrgetter
 from types import CoroutineType
 from typing import Any, Final, Unpack
@@ -22,7 +24,11 @@ Parser = Callable[[Response], Any]
 
 class ClientBase:
     def __init__(self, **options: Unpack[ClientOptions]) -> None:
-        self._client: _native.Client | None = _native.Client(options)
+        # The garbage collector cannot see what the client's thread holds. So the client and its
+        # streams own the callbacks, and the thread only borrows them.
+        self._callbacks = {name: partial(it) for name, it in options.items() if callable(it)}
+        borrowed = {name: _borrow(it) for name, it in self._callbacks.items()}
+        self._client: _native.Client | None = _native.Client({**options, **borrowed})
         self._concurrency = options.get("concurrency")
 
     def set_limits(self, **limits: Unpack[ClientLimits]) -> None:
@@ -54,6 +60,12 @@ class ClientBase:
         return _native.Batch(self._open(), requests, keywords)
 
 
+def _borrow(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Calls `function` without keeping it alive. Once it is gone, nobody waits for the answer."""
+    reference = weakref.ref(function)
+    return lambda *arguments: (alive := reference()) and alive(*arguments)
+
+
 def check_source(requests: object) -> None:
     """Refuses one URL, whose letters would each be taken for a host."""
     if isinstance(requests, str):
@@ -78,8 +90,14 @@ def _plain(parse: Parser | None) -> Parser | None:
 
 class StreamBase:
     def __init__(
-        self, batch: _native.Batch, parse: Parser | None, fallback: Any, options: BatchOptions
+        self,
+        client: ClientBase,
+        batch: _native.Batch,
+        parse: Parser | None,
+        fallback: Any,
+        options: BatchOptions,
     ) -> None:
+        self._callbacks = client._callbacks
         self._batch = batch
         self._parse = _plain(parse)
         self._fallback = fallback

@@ -92,7 +92,7 @@ class Client(ClientBase):
             options: See `BatchOptions`.
         """
         check_source(requests)
-        return Stream(self._batch(iter(requests), ordered, options), parse, fallback, options)
+        return Stream(self, self._batch(iter(requests), ordered, options), parse, fallback, options)
 
     @overload
     def all(self, requests: Source, **options: Unpack[BatchOptions]) -> list[Outcome[Response]]: ...
@@ -156,9 +156,14 @@ class Stream(StreamBase, Iterator[T]):
     """
 
     def __init__(
-        self, batch: _native.Batch, parse: Parser | None, fallback: Any, options: BatchOptions
+        self,
+        client: ClientBase,
+        batch: _native.Batch,
+        parse: Parser | None,
+        fallback: Any,
+        options: BatchOptions,
     ) -> None:
-        super().__init__(batch, parse, fallback, options)
+        super().__init__(client, batch, parse, fallback, options)
         self._waiter = ThreadWaiter()
 
     def __next__(self) -> T:

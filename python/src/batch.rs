@@ -6,8 +6,10 @@ use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use pyo3::exceptions::{PyBaseException, PyException};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyIterator, PyList};
+use pyo3::{PyTraverseError, PyVisit};
 use reqflow::{BatchHandle, Outcomes, Stream, StreamExt};
 
 use crate::client::Client;
@@ -37,13 +39,16 @@ pub(crate) struct Batch {
     kept: Py<PyList>,
 }
 
+/// The source's state. Its Python objects are here so that the garbage collector can be shown them.
 #[derive(Default)]
 struct Reading {
+    /// Until the batch drops its source.
+    requests: Option<Py<PyIterator>>,
     /// When the current poll first read the source.
     since: Option<Instant>,
     is_resting: bool,
     /// What the source raised.
-    failure: Option<PyErr>,
+    failure: Option<Py<PyBaseException>>,
 }
 
 #[pymethods]
@@ -56,10 +61,8 @@ impl Batch {
         options: &Bound<'_, PyDict>,
     ) -> PyResult<Self> {
         let reading = Arc::<Mutex<Reading>>::default();
-        let batch = client.for_waiting()?.batch_stream(Source {
-            requests,
-            reading: reading.clone(),
-        });
+        reading.lock().requests = Some(requests);
+        let batch = client.for_waiting()?.batch_stream(Source(reading.clone()));
         let (batch, limits, is_ordered) = fold_keywords(
             Some(options),
             (batch, Draft::default(), false),
@@ -93,9 +96,12 @@ impl Batch {
     fn poll<'py>(&self, py: Python<'py>, waker: &Waker) -> PyResult<Any<'py>> {
         self.outcomes.poll(py, waker, |outcomes, cx| {
             let is_interrupt =
-                |error: &mut PyErr| !error.is_instance_of::<pyo3::exceptions::PyException>(py);
+                |error: &mut Py<PyBaseException>| !error.bind(py).is_instance_of::<PyException>();
+            let raise = |error: Py<PyBaseException>| {
+                Err(PyErr::from_value(error.into_bound(py).into_any()))
+            };
             if let Some(interrupt) = self.reading.lock().failure.take_if(is_interrupt) {
-                return Poll::Ready(Err(interrupt));
+                return Poll::Ready(raise(interrupt));
             }
             let next = outcomes.poll_next_unpin(cx);
             let mut reading = self.reading.lock();
@@ -108,7 +114,7 @@ impl Batch {
                     let outcome = Bound::new(py, Outcome::new(py, outcome)?)?;
                     self.kept.bind(py).append(&outcome).map(|()| Some(outcome))
                 }
-                None => reading.failure.take().map_or(Ok(None), Err),
+                None => reading.failure.take().map_or(Ok(None), raise),
             })
         })
     }
@@ -117,20 +123,24 @@ impl Batch {
     fn close(&self) -> PyResult<()> {
         self.outcomes.close()
     }
-}
 
-struct Source {
-    requests: Py<PyIterator>,
-    reading: Arc<Mutex<Reading>>,
-}
-
-impl Source {
-    fn read(&self, py: Python<'_>) -> PyResult<Poll<Option<reqflow::Request>>> {
-        match guarded::next(self.requests.bind(py))? {
-            None => Ok(Poll::Ready(None)),
-            Some(item) if item.is(Pending::object(py)?) => Ok(Poll::Pending),
-            Some(item) => Ok(Poll::Ready(Some(request::extract(&item)?))),
+    fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
+        // It is locked only in a poll, whose caller keeps the batch alive.
+        if let Some(reading) = self.reading.try_lock() {
+            visit.call(&reading.requests)?;
+            visit.call(&reading.failure)?;
         }
+        visit.call(&self.kept)
+    }
+}
+
+struct Source(Arc<Mutex<Reading>>);
+
+fn read(requests: &Bound<'_, PyIterator>) -> PyResult<Poll<Option<reqflow::Request>>> {
+    match guarded::next(requests)? {
+        None => Ok(Poll::Ready(None)),
+        Some(item) if item.is(Pending::object(requests.py())?) => Ok(Poll::Pending),
+        Some(item) => Ok(Poll::Ready(Some(request::extract(&item)?))),
     }
 }
 
@@ -138,17 +148,29 @@ impl Stream for Source {
     type Item = reqflow::Request;
 
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        let (mut reading, now) = (self.reading.lock(), Instant::now());
-        reading.is_resting |= now - *reading.since.get_or_insert(now) >= LONGEST_READ;
-        if reading.is_resting {
-            return Poll::Pending;
-        }
-        drop(reading);
-        Python::attach(|py| self.read(py)).unwrap_or_else(|failure| {
-            self.reading.lock().failure = Some(failure);
-            cx.waker().wake_by_ref();
-            Poll::Ready(None)
+        Python::attach(|py| {
+            let (mut reading, now) = (self.0.lock(), Instant::now());
+            reading.is_resting |= now - *reading.since.get_or_insert(now) >= LONGEST_READ;
+            let requests = match &reading.requests {
+                Some(requests) if !reading.is_resting => requests.bind(py).clone(),
+                _ => return Poll::Pending,
+            };
+            drop(reading);
+            read(&requests).unwrap_or_else(|failure| {
+                let failure = failure.into_value(py);
+                self.0.lock().failure = Some(failure);
+                cx.waker().wake_by_ref();
+                Poll::Ready(None)
+            })
         })
+    }
+}
+
+impl Drop for Source {
+    fn drop(&mut self) {
+        // A generator's `finally` runs now, and must not find the lock held.
+        let requests = self.0.lock().requests.take();
+        drop(requests);
     }
 }
 

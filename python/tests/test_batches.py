@@ -1,10 +1,12 @@
 """The modes and limits of batches, and what exceptions in their callers' code do."""
 
+import gc
 import itertools
 import sqlite3
 import threading
 import time
 import traceback
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -243,3 +245,30 @@ def test_a_second_reader_leaves_the_first_its_stream(mock):
         finally:
             was_refused.set()
         assert [outcome.ok for outcome in first.result()] == [True] * 200
+
+
+def test_a_stream_and_a_client_in_a_cycle_are_freed(mock):
+    class Crawler:
+        def __init__(self):
+            self.client = Client(transport=mock, classify=self.classify)
+            self.stream = self.client.stream(self.source())
+
+        def classify(self, _reply):
+            return None
+
+        def source(self):
+            yield API
+            yield from itertools.repeat(API + "hang")
+
+    crawler = Crawler()
+    assert next(crawler.stream).ok
+    reference = weakref.ref(crawler)
+    del crawler
+    gc.collect()
+    assert reference() is None
+
+
+def test_a_stream_keeps_the_callbacks_of_a_client_that_is_gone(mock):
+    stream = Client(transport=mock, classify=lambda _: "accept").stream(urls("missing"))
+    gc.collect()
+    assert next(stream).ok
