@@ -143,10 +143,16 @@ def _opened(rows: Rows) -> Iterator[tuple[str | Iterator[Any], str]]:
 @contextmanager
 def _spooled(chunks: Iterable[bytes]) -> Iterator[str]:
     """A temporary file of rows, so that a bad one shows before any is sent."""
-    with tempfile.NamedTemporaryFile(prefix="reqflow-", suffix=".jsonl") as file:
-        file.writelines(chunks)
-        file.flush()
-        yield file.name
+    owner = os.getpid()
+    descriptor, path = tempfile.mkstemp(prefix="reqflow-", suffix=".jsonl")
+    try:
+        with open(descriptor, "wb") as file:
+            file.writelines(chunks)
+        yield path
+    finally:
+        # A child of `fork` gets here too, as it exits.
+        if os.getpid() == owner:
+            os.unlink(path)
 
 
 def _read(output: Path) -> Iterator[bytes]:

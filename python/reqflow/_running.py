@@ -1,5 +1,6 @@
 """Attending to a job while it runs: giving it rows, and taking what it has to show."""
 
+import os
 import sys
 import time
 import warnings
@@ -27,6 +28,7 @@ class Running:
         self._has_rows = False
         self._failure: BaseException | None = None
         self._has_ended = False
+        self._process = os.getpid()
         self._run = job.start(self._input, self._display.is_watched)
         self.unread: deque[bytes] = deque()
         """The lines of records that have come, unless they go to a file."""
@@ -48,6 +50,8 @@ class Running:
 
     def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
         """After an exception, stops the job and waits for it. Otherwise raises why it failed."""
+        if os.getpid() != self._process:
+            return  # A child of `fork` is exiting, and the job is its parent's.
         if error is not None:
             self._run.stop()
             self._run.end_rows(True)

@@ -249,3 +249,17 @@ def test_the_interpreter_exits_cleanly_while_another_thread_is_in_a_callback(pyt
         entered.wait()
     """)
     assert (child.communicate(timeout=30), child.returncode) == (("", ""), 0)
+
+
+def test_a_forked_child_leaves_the_parents_rows_alone(python, tmp_path):
+    code = """
+        import warnings; warnings.simplefilter("ignore", DeprecationWarning)
+
+        records = reqflow.run([URL] * 3, quiet=True)
+        next(records)
+        if os.fork() == 0:
+            sys.exit()
+        print(os.wait()[1], len(os.listdir()), len(list(records)), os.listdir())
+    """
+    child = python(code, env=os.environ | {"TMPDIR": str(tmp_path)})
+    assert child.communicate(timeout=30) == ("0 1 2 []\n", "")
