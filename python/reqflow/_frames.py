@@ -38,7 +38,12 @@ class Frame(ABC):
         if len(set(map(str, names))) < len(names):
             raise ValueError("two of the frame's columns have the same name")
         for start in range(0, len(self.frame), CHUNK):
-            yield _native.json_lines(self.rows(start, start + CHUNK), names)
+            rows = self.rows(start, start + CHUNK)
+            try:
+                yield _native.json_lines(rows, names)
+            except (TypeError, ValueError) as error:
+                advice = "if no template uses that column, leave it out with the frame's `drop`"
+                raise type(error)(f"{error}; {advice}") from None
 
     def with_records(
         self, table: _native.Table, records: Iterable[bytes], ids: list[Any] | None
@@ -82,8 +87,14 @@ class Frame(ABC):
 class Pandas(Frame):
     def rows(self, start: int, end: int) -> Iterator[tuple[Any, ...]]:
         # Column by column, since a row of mixed numbers would turn its integers into floats.
-        columns = (column.tolist() for _, column in self.frame.iloc[start:end].items())
+        columns = (self._values(column) for _, column in self.frame.iloc[start:end].items())
         return zip(*columns, strict=True)
+
+    def _values(self, column: Any) -> Any:
+        if column.dtype.kind == "f" and getattr(column.dtype, "itemsize", 8) < 8:
+            narrow = column.to_numpy(f"f{column.dtype.itemsize}", na_value=float("nan"))
+            return _json.simplify(narrow)
+        return column.tolist()
 
     def column(self, cells: str, usual: type) -> Any:
         values = _json.column(cells)
@@ -98,7 +109,16 @@ class Pandas(Frame):
 
 class Polars(Frame):
     def rows(self, start: int, end: int) -> Iterator[tuple[Any, ...]]:
-        return zip(*(column.to_list() for column in self.frame[start:end]), strict=True)
+        return zip(*map(self._values, self.frame[start:end]), strict=True)
+
+    def _values(self, column: Any) -> Any:
+        """A `Float32` goes by way of its text, as widening it would add digits."""
+        polars = self.library
+        if column.dtype == polars.Float32:
+            column = column.cast(str).cast(float)
+        elif getattr(column.dtype, "inner", None) == polars.Float32:
+            column = column.cast(polars.List(polars.String)).cast(polars.List(polars.Float64))
+        return column.to_list()
 
     def column(self, cells: str, usual: type) -> Any:
         """A column has one type, so what has no plain one stays JSON."""

@@ -24,6 +24,9 @@ def simplify(value: Any) -> Any:
     if numpy and isinstance(value, numpy.timedelta64):
         return value / numpy.timedelta64(1, "s")
     if numpy and isinstance(value, numpy.generic | numpy.ndarray):
+        if value.dtype.kind == "f" and value.dtype.itemsize < 8:
+            # Widened directly, 0.1 would be 0.10000000149011612.
+            value = value.astype(str).astype(float)
         # As a list, an array of times would hold bare integers.
         plain = list(value) if value.ndim and value.dtype.kind in "mM" else value.tolist()
         return simplify(plain) if isinstance(plain, bytes) else plain

@@ -182,10 +182,26 @@ def test_a_dry_run_shows_each_rows_request(server, make):
 
 @either
 def test_a_frame_that_cannot_work_is_refused_before_anything_is_sent(server, make):
-    with pytest.raises(TypeError, match="blob: JSON cannot hold a bytes"):
+    with pytest.raises(TypeError, match=r"blob: JSON cannot hold a bytes.*`drop`"):
         run(make({"url": [server.url] * 2, "blob": [None, b"x"]}))
     with pytest.raises(ValueError, match=r"the frame .*nothing"):
         run(make({"n": [1]}), url=server.url + "/{{nothing}}", dry_run=True)
     with pytest.raises(ValueError, match="must be jsonl"):
         run(make({"url": [server.url]}), output="out.csv")
     assert server.seen == []
+
+
+@pytest.mark.parametrize(
+    ("frame", "sent"),
+    [
+        (pd.DataFrame({"x": [0.1, None]}, dtype="float32"), [0.1, None]),
+        (pd.DataFrame({"x": [0.1, None]}, dtype="Float32"), [0.1, None]),
+        (pd.DataFrame({"x": [np.float32(0.1), np.array([0.1], "f4")]}), [0.1, [0.1]]),
+        (pl.DataFrame({"x": [0.1, None, np.nan]}, {"x": pl.Float32}), [0.1, None, None]),
+        (pl.DataFrame({"x": [[0.1], None]}, {"x": pl.List(pl.Float32)}), [[0.1], None]),
+        (pl.DataFrame({"x": [[0.1]]}, {"x": pl.Array(pl.Float32, 1)}), [[0.1]]),
+    ],
+)
+def test_a_narrow_float_gains_no_digits(server, frame, sent):
+    run(frame, url=server.url, json={"x": "{{x}}"}, concurrency=1, quiet=True)
+    assert [request["json"]["x"] for request in server.seen] == sent
