@@ -186,3 +186,12 @@ async def test_an_async_parser_is_refused():
     assert mock.sent == []
     with pytest.raises(TypeError, match="parse cannot be async"):
         await anext(client.stream([API], parse=lambda reply: parse(reply)))
+
+
+@on_a_loop
+async def test_a_timeouts_cause_has_the_outcomes():
+    client = AsyncClient(transport=Mock().on(API, Reply.hang()))
+    with pytest.raises(TimeoutError) as raised:
+        async with asyncio.timeout(0.01):
+            await client.all([API])
+    assert [outcome.error.kind for outcome in raised.value.__cause__.outcomes] == ["cancelled"]

@@ -263,3 +263,15 @@ def test_a_forked_child_leaves_the_parents_rows_alone(python, tmp_path):
     """
     child = python(code, env=os.environ | {"TMPDIR": str(tmp_path)})
     assert child.communicate(timeout=30) == ("0 1 2 []\n", "")
+
+
+def test_ctrl_c_under_asyncio_has_the_outcomes_in_its_context(server, python):
+    child = python("""
+        try:
+            asyncio.run(reqflow.AsyncClient().all([URL + "/hold"]))
+        except KeyboardInterrupt as interrupt:
+            print([outcome.error.kind for outcome in interrupt.__context__.outcomes])
+    """)
+    server.wait_for(1)
+    child.send_signal(signal.SIGINT)
+    assert child.communicate(timeout=30) == ("['cancelled']\n", "")
