@@ -74,7 +74,8 @@ pub use report::{DryRun, Postponed, Progress, Report, Spending};
 pub use run::{Handle, Run};
 pub use secrets::Secrets;
 pub use settings::{
-    Assignment, Content, Data, Extraction, InputFormat, Match, Next, OutputFormat, Settings, parse,
+    Assignment, Content, Data, Extraction, FormPart, InputFormat, Match, Next, OutputFormat,
+    Settings, parse,
 };
 pub use shard::{Shard, ShardBy};
 pub use text::printable;

@@ -8,7 +8,7 @@ import functools
 import keyword
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from numbers import Number
@@ -68,6 +68,13 @@ def _arguments(name: str, value: Any) -> list[str]:
         if not isinstance(value, bool):
             raise TypeError(f"expected True or False, not {type(value).__name__}")
         return [f"--{option.long}"] * value
+    if name == "form" and (fields := _pairs(value)):
+        return [
+            f"--{'form' if isinstance(one, os.PathLike) else 'form-string'}={text}"
+            for field, values in fields
+            for one in _one_or_many(values)
+            for text in _named(option, field, one)
+        ]
     if name == "data" and _pairs(value):
         option = options["data_urlencode"]
     return [f"--{option.long}={text}" for text in _values(option, value)]
@@ -105,7 +112,8 @@ def _pairs(value: Any) -> list[tuple[str, Any]] | None:
     return None
 
 
-_FORM_SYNTAX = re.compile("^[@<]|;type=|;filename=")
+def _one_or_many(value: Any) -> Sequence[Any]:
+    return value if isinstance(value, list | tuple) else [value]
 
 
 def _named(option: Option, name: str, value: Any) -> Iterator[str]:
@@ -115,18 +123,13 @@ def _named(option: Option, name: str, value: Any) -> Iterator[str]:
     if option.long == "set" and not isinstance(value, str):
         yield f"{name}:={_native.dumps(value)}"
         return
-    for one in value if isinstance(value, list | tuple) else [value]:
+    for one in _one_or_many(value):
         if option.shape == "HEADER" and one is None:
             yield f"{name}:"
         elif option.shape == "HEADER":
             yield f"{name};" if one == "" else f"{name}: {_text(one)}"
         elif isinstance(one, os.PathLike):
             yield f"{name}{'@' if option.shape == 'DATA' else '=@'}{os.fsdecode(one)}"
-        elif option.long == "form" and isinstance(one, str) and _FORM_SYNTAX.search(one):
-            raise ValueError(
-                f"the text of {name!r} would be read as a file or its type. Name a file with a "
-                'Path; for text, put it in a row or in set={"text": ...}, and write "{{text}}"'
-            )
         elif one is not None:
             yield f"{name}={_native.dumps(one) if isinstance(one, bool) else _text(one)}"
 

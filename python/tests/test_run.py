@@ -208,8 +208,5 @@ def test_a_notebook_gets_a_progress_bar(server, monkeypatch):
 @pytest.mark.parametrize("text", ["@secret.txt", "<secret.txt", "<b>hi</b>", "hi;type=text/x"])
 def test_a_forms_text_is_never_taken_for_a_file(server, text):
     Path("secret.txt").write_text("from disk")
-    with pytest.raises(ValueError, match="form: the text of 'note'"):
-        echo_of(server, {}, form={"note": text})
-    assert server.seen == []
-    echo = echo_of(server, {}, form={"note": "{{text}}"}, set={"text": text})
+    echo = echo_of(server, {}, form={"note": text})
     assert f'name="note"\r\n\r\n{text}\r\n' in echo["body"]

@@ -16,7 +16,7 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::{ArgAction, Args, CommandFactory, FromArgMatches, Parser, value_parser};
 use reqflow::job::parse::{self, method, timeout};
-use reqflow::job::{Assignment, Data, InputFormat, OutputFormat, Shard, ShardBy};
+use reqflow::job::{Assignment, Data, FormPart, InputFormat, OutputFormat, Shard, ShardBy};
 use reqflow::{Method, Rate, RuntimeKind, TransportKind};
 
 pub(crate) use bulk::BulkOptions;
@@ -142,6 +142,10 @@ impl Options {
         let encoded = request.data_urlencode.drain(..).map(Data::UrlEncoded);
         let parts: BTreeMap<_, _> = raw.chain(places("data_urlencode").zip(encoded)).collect();
         request.all_data = parts.into_values().collect();
+        let any = places("form").zip(request.form.drain(..).map(FormPart::Any));
+        let texts = request.form_string.drain(..).map(FormPart::Text);
+        let parts: BTreeMap<_, _> = any.chain(places("form_string").zip(texts)).collect();
+        request.all_form = parts.into_values().collect();
         Ok(options)
     }
 }
@@ -203,7 +207,13 @@ pub(crate) struct RequestOptions {
     pub upload_file: Option<String>,
     /// A field of a multipart form: NAME=TEXT or NAME=@FILE
     #[arg(short = 'F', long, value_name = "NAME=TEMPLATE")]
-    pub form: Vec<String>,
+    form: Vec<String>,
+    /// A field of a multipart form that is text, even if it starts with @ or <
+    #[arg(long, value_name = "NAME=TEMPLATE")]
+    form_string: Vec<String>,
+    /// Those two, in the order in which they were given.
+    #[arg(skip)]
+    pub all_form: Vec<FormPart>,
     /// A label for records and logs
     #[arg(long, value_name = "TEXT")]
     pub tag: Option<String>,

@@ -30,7 +30,7 @@ pub(crate) fn job_settings(options: Options, pace: &Pace) -> Settings {
         user: options.request.user,
         data: options.request.all_data,
         upload_file: options.request.upload_file,
-        form: options.request.form,
+        form: options.request.all_form,
         json: options.request.json,
         tag: options.request.tag,
         limit_key: options.pace.limit_key,

@@ -12,7 +12,7 @@ use super::escape::{Escape, Place};
 use super::template::{Template, Variables};
 use crate::json::Fields;
 use crate::secrets::Secrets;
-use crate::settings::Settings;
+use crate::settings::{FormPart, Settings};
 
 pub(super) enum Upload {
     /// A file's path.
@@ -57,7 +57,7 @@ impl Upload {
         let fields = settings
             .form
             .iter()
-            .map(|text| FormField::parse(text, secrets));
+            .map(|part| FormField::parse(part, secrets));
         let fields: Vec<_> = fields.collect::<Result<_>>().context("`form`")?;
         Ok((!fields.is_empty()).then_some(Self::Form(fields)))
     }
@@ -170,11 +170,20 @@ impl Upload {
 }
 
 impl FormField {
-    /// Reads `NAME=TEXT`, `NAME=@PATH` or `NAME=<PATH`, which `;type=` and `;filename=` may follow.
-    fn parse(text: &str, secrets: &mut Secrets) -> Result<Self> {
+    fn parse(part: &FormPart, secrets: &mut Secrets) -> Result<Self> {
+        let (FormPart::Any(text) | FormPart::Text(text)) = part;
         let pair = text.split_once('=').filter(|(name, _)| !name.is_empty());
         let (name, mut value) = pair.context("write NAME=TEXT or NAME=@FILE")?;
         ensure!(!name.contains("{{"), "a field's name cannot be a template");
+        if let FormPart::Text(_) = part {
+            return Ok(Self {
+                name: name.into(),
+                value: text_template(value, secrets)?,
+                kind: Kind::Text,
+                content_type: None,
+                file_name: None,
+            });
+        }
         let (mut content_type, mut file_name) = (None, None);
         while let Some(at) = value.rfind(";type=").max(value.rfind(";filename=")) {
             match value[at..].split_once('=').unwrap_or_default() {

@@ -18,7 +18,7 @@ use crate::shard::{Shard, ShardBy};
 pub use files::Content;
 pub use next::Next;
 pub(crate) use next::Way;
-pub use values::{Assignment, Data, Extraction, InputFormat, Match, OutputFormat};
+pub use values::{Assignment, Data, Extraction, FormPart, InputFormat, Match, OutputFormat};
 
 /// What a job is told to do. [`Job::new`](crate::Job::new) checks it.
 ///
@@ -64,8 +64,8 @@ pub struct Settings {
     pub json: Option<String>,
     /// A template of the path of a file to send as the body, by default with PUT.
     pub upload_file: Option<String>,
-    /// Templates of a multipart form's fields, each as `NAME=TEXT` or `NAME=@PATH`.
-    pub form: Vec<String>,
+    /// The fields of a multipart form.
+    pub form: Vec<FormPart>,
     /// A shell command that prints the secret `{{token}}`. It runs again when a 401 shows that to
     /// be stale.
     pub token_command: Option<String>,

@@ -20,6 +20,15 @@ pub enum InputFormat {
     Tsv,
 }
 
+/// A template of one field of a multipart form.
+#[derive(Clone, Debug)]
+pub enum FormPart {
+    /// `NAME=TEXT`, `NAME=@PATH` or `NAME=<PATH`, which `;type=` and `;filename=` may follow.
+    Any(String),
+    /// `NAME=TEXT`, whatever the text starts with or holds.
+    Text(String),
+}
+
 /// A template of one part of a form body.
 #[derive(Clone, Debug)]
 pub enum Data {

@@ -121,6 +121,23 @@ fn a_form_has_texts_and_files_and_a_rows_value_stays_text() {
 }
 
 #[test]
+fn a_form_string_is_text_and_keeps_its_place() {
+    let server = server();
+    let form = "--form-string a=@gone -F b=1 --form-string 'c=<p>;type=x/y'";
+    Folder::new()
+        .run(format!("{} {form}", server.url("/")))
+        .exits(0);
+    assert_eq!(
+        parts(&server.requests()[0]),
+        [
+            r#"name="a"||@gone"#,
+            r#"name="b"||1"#,
+            r#"name="c"||<p>;type=x/y"#
+        ]
+    );
+}
+
+#[test]
 fn a_mistake_is_refused_before_anything_is_sent() {
     let server = server();
     for (options, reason) in [
