@@ -60,9 +60,15 @@ impl Invocation {
         self.0.output.file().filter(|_| !self.0.output.dry_run)
     }
 
-    /// The format of the records, if an option names one.
+    /// The format of the records, if an option or the output's name decides it.
     pub fn format(&self) -> Option<job::OutputFormat> {
-        self.0.output.format
+        let by_name = self.output().map(job::OutputFormat::for_file);
+        self.0.output.format.or(by_name)
+    }
+
+    /// The names of the values that are extracted from each reply.
+    pub fn extracted(&self) -> impl Iterator<Item = &str> {
+        self.0.paid.extract.iter().map(job::Extraction::name)
     }
 
     /// If rows are known by `--id`, a dry run whose records give each row's `line` and `id`. A

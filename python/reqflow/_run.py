@@ -60,8 +60,7 @@ def run(rows: Any, /, **options: Any) -> Any:
     arguments = to_arguments(options)
     job = _job(arguments, frame)
     output = job.output
-    by_suffix = {".csv": "csv", ".txt": "text"}.get(output.suffix.lower() if output else "")
-    format_ = job.format or by_suffix or "jsonl"
+    format_ = job.format or "jsonl"
     job = _job([*arguments, f"--format={format_}"], frame)
 
     if frame is not None:
@@ -70,9 +69,8 @@ def run(rows: Any, /, **options: Any) -> Any:
                 f"a frame's output must be jsonl, since {format_} loses the types; "
                 "name a .jsonl file, and export the frame that comes back"
             )
-        extracted = [it.split("=")[1] for it in arguments if it.startswith("--extract=")]
         own = ["method"] if options.get("dry_run") else RECORD_COLUMNS
-        return _run_frame(job, frame, _native.Table(["line", *own], extracted))
+        return _run_frame(job, frame, _native.Table(["line", *own], job.extracted))
     if output is None:
         records = _run_lazily(job, rows, format_)
         next(records)

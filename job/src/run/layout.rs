@@ -27,13 +27,8 @@ pub(super) fn layout(
         || extracts
         || settings.items.is_some();
     let only_fetches = matches!(planner.method(), Method::GET | Method::HEAD);
-    let extension = settings
-        .output
-        .as_ref()
-        .map(|path| path.extension().unwrap_or_default().to_ascii_lowercase());
-    let format = settings.format.unwrap_or(match extension {
-        Some(extension) if extension == "txt" => OutputFormat::Text,
-        Some(extension) if extension == "csv" => OutputFormat::Csv,
+    let format = settings.format.unwrap_or(match &settings.output {
+        Some(path) => OutputFormat::for_file(path),
         None if input.format() == InputFormat::Urls
             && only_fetches
             && !saves

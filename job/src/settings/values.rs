@@ -1,5 +1,6 @@
 //! The values of settings that have a syntax of their own.
 
+use std::path::Path;
 use std::str::FromStr;
 
 use serde_json::value::{RawValue, to_raw_value};
@@ -61,6 +62,17 @@ pub enum OutputFormat {
     Csv,
 }
 
+impl OutputFormat {
+    /// The format that a file of this name gets by default.
+    pub fn for_file(path: &Path) -> Self {
+        match path.extension().unwrap_or_default().to_ascii_lowercase() {
+            extension if extension == "txt" => Self::Text,
+            extension if extension == "csv" => Self::Csv,
+            _ => Self::Jsonl,
+        }
+    }
+}
+
 /// A default for a field: `FIELD=TEXT` or `FIELD:=JSON`.
 #[derive(Clone, Debug)]
 pub struct Assignment {
@@ -108,6 +120,13 @@ impl FromStr for Match {
 pub struct Extraction {
     pub(crate) name: String,
     pub(crate) pointer: Pointer,
+}
+
+impl Extraction {
+    /// The name of its column or member.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
 }
 
 impl FromStr for Extraction {

@@ -64,7 +64,7 @@ impl Job {
         self.0.output()
     }
 
-    /// The format of the records, if an option names one.
+    /// The format of the records, if an option or the output's name decides it.
     #[getter]
     fn format(&self) -> Option<&'static str> {
         self.0.format().map(|format| match format {
@@ -72,6 +72,11 @@ impl Job {
             OutputFormat::Csv => "csv",
             _ => "jsonl",
         })
+    }
+
+    #[getter]
+    fn extracted(&self) -> Vec<&str> {
+        self.0.extracted().collect()
     }
 
     /// If rows are known by `id`, a dry run whose records give each row's line and id.
