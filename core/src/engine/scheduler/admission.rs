@@ -100,8 +100,12 @@ impl Scheduler {
         } else if health.is_in_doubt() || allowance.is_in_doubt() {
             // Or one request would bear it all, and be taken for the cause.
             // But one that always waited for the doubt to pass could always meet the limit's end.
-            let goes_first = |job: &Job| job.setbacks.passed_over > 1 && job.attempts % 2 == 1;
-            let order = |at: &usize| failed_at(at).filter(|_| !goes_first(&queue.jobs[*at]));
+            let goes_first = |&position: &usize| {
+                let job = &queue.jobs[position];
+                let is_due = job.setbacks.passed_over > 1 && job.attempts % 2 == 1;
+                is_due && failed_at(&position) < health.worked()
+            };
+            let order = |position: &usize| failed_at(position).filter(|_| !goes_first(position));
             positions.take(FEW).min_by_key(order)
         } else {
             return 0;

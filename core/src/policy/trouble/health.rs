@@ -86,6 +86,10 @@ impl Health {
         outage.or_else(|| self.unavailable.probing_since())
     }
 
+    pub(crate) fn worked(&self) -> Option<Instant> {
+        self.worked
+    }
+
     pub(crate) fn note_witness(&mut self) {
         self.has_witness = true;
     }

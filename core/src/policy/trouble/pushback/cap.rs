@@ -39,13 +39,15 @@ impl Cap {
             None => return None,
             Some(cap) if cap.is_belied_by(seen) => return None,
             Some(cap) if seen + cap.known / 10 >= cap.known => (seen, MAX_TRUST.min(cap.trust + 1)),
-            // With nothing in flight it refused for some other reason.
-            Some(cap) if seen == 0 => (cap.known, cap.trust.checked_sub(1)?),
+            // With nothing in flight, or all at once with few, it refused for some other reason.
+            Some(cap) if seen == 0 || (cap.trust == MAX_TRUST && 3 * seen < cap.known) => {
+                (cap.known, cap.trust.checked_sub(1)?)
+            }
             Some(cap) => (seen, cap.trust.checked_sub(1)?),
         };
         // A pause that outlasts all that was in flight is a loss. The first guess is tried at once.
         let missed = match before {
-            Some(_) if opening == 0 => {
+            Some(cap) if opening == 0 && slots >= cap.known => {
                 let open_for = cycle.open_for.max(cycle.shut_for / 10);
                 cycle.accepted as f64 * cycle.shut_for.div_duration_f64(open_for)
             }

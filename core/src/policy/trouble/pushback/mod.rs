@@ -27,7 +27,7 @@ const LULL: Duration = Duration::from_secs(15);
 /// A pace that has held nothing back for this long says little about the server any more.
 const MEMORY: Duration = Duration::from_secs(60);
 /// A request that is refused this often, while others are let in, has a problem of its own.
-const SINGLED_OUT: u32 = 4;
+const SINGLED_OUT: u32 = 6;
 /// It takes this many let in since the last refusal to show that. A limit that has only just opened
 /// often refuses the next too.
 const CLEAR: u32 = 3;
@@ -303,7 +303,7 @@ impl Pushback {
         let is_alone = self.last_refused.replace(report.request) == Some(report.request);
         match std::mem::take(&mut self.accepted_since) {
             0 if is_alone => Blame::Request,
-            _ if report.passed_over >= SINGLED_OUT => Blame::Request,
+            _ if report.passed_over >= SINGLED_OUT && !self.is_shut() => Blame::Request,
             ..CLEAR if !is_alone && !self.is_suspect(report) => Blame::Trouble,
             _ => Blame::Limit,
         }
