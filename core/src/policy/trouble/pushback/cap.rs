@@ -47,7 +47,7 @@ impl Cap {
         };
         // A pause that outlasts all that was in flight is a loss. The first guess is tried at once.
         let missed = match before {
-            Some(cap) if opening == 0 && slots >= cap.known => {
+            Some(cap) if opening == 0 && 2 * slots >= cap.known => {
                 let open_for = cycle.open_for.max(cycle.shut_for / 10);
                 cycle.accepted as f64 * cycle.shut_for.div_duration_f64(open_for)
             }
