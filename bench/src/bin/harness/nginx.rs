@@ -37,8 +37,12 @@ impl<'a> Site<'a> {
             Reply::Huge => File::create(&path)?.set_len(size as u64)?,
             Reply::Archive => fs::write(&path, json_of_size(size / 1000).repeat(1000))?,
             _ if scenario.task == Task::Page => {
-                let items = vec![json_of_size(size); ITEMS];
-                fs::write(&path, format!("[{}]", items.join(",")))?;
+                for page in 1..=PAGES {
+                    // A chain whose pages repeat is taken for a broken one.
+                    let item = json_of_size(size).replacen("item", &format!("{page:04}"), 1);
+                    let items = vec![item; ITEMS].join(",");
+                    fs::write(path.with_extension(page.to_string()), format!("[{items}]"))?;
+                }
             }
             _ => fs::write(&path, json_of_size(size))?,
         }
@@ -134,7 +138,9 @@ fn config(scenario: &Scenario, log: bool) -> String {
         _ if scenario.task == Task::Upload => {
             "dav_methods PUT; create_full_put_path on; client_max_body_size 0; client_body_buffer_size 1m;".into()
         }
-        _ if scenario.task == Task::Page => "add_header Link $link;".into(),
+        _ if scenario.task == Task::Page => {
+            "add_header Link $link; try_files /reply.$arg_page =404;".into()
+        }
         // As long as Apache keeps a connection, and short enough that no client runs out of files.
         _ if scenario.task == Task::Check => delayed("$delay") + " keepalive_timeout 5s;",
         Reply::Small => format!("return 200 '{body}';"),

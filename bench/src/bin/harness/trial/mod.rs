@@ -119,7 +119,10 @@ impl<'a> Trial<'a> {
             Task::Upload => self.site.take_copies(&self.site.uploads()),
             Task::Page => {
                 let records = fs::read_to_string(folder.join(RECORDS))?;
-                let items = records.matches(&json_of_size(job.reply_size)).count();
+                // Each item starts with its page's number.
+                let item = json_of_size(job.reply_size);
+                let (_, rest) = item.split_once(' ').unwrap_or_default();
+                let items = records.matches(rest).count();
                 Ok(Tally {
                     replies: items / ITEMS,
                     ..program.tally(job, folder)?
