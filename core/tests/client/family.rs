@@ -1,4 +1,4 @@
-//! The whole family of limited servers, on seeds that nothing was tuned to.
+//! The whole family of limited servers: ranges of seeds that nothing was tuned to, and a few rare draws.
 
 use reqflow_core::testing::{Case, Limit, Trial};
 
@@ -49,6 +49,16 @@ fn clients_that_share_a_limit_lose_no_row_and_none_is_starved() {
     }
     let fair = trials.iter().filter(|(trial, _)| trial.least_share >= 0.5);
     assert!(3 * fair.count() >= 2 * trials.len(), "{trials:?}");
+}
+
+#[test]
+fn rare_servers_cost_no_row_and_little_time() {
+    // Bare 503s to nine in ten for minutes; a cap with a spell of 429; a cap with `Retry-After`.
+    for seed in [3_000_233, 3_001_301, 4_000_233] {
+        let case = Case::draw(seed, 300_000);
+        let trial = case.run();
+        assert!(trial.lost == 0 && trial.time < 1.25, "{case:?}\n{trial:?}");
+    }
 }
 
 // Two tests, so that they run side by side.
