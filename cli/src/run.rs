@@ -13,7 +13,7 @@ use crate::console::{Console, Frontend};
 use crate::options::Options;
 use crate::report::{Progress, Summary, SummaryFile, Watchers, advice, preview};
 use crate::settings::{
-    Pace, cap_from_second_host, check_paths, client_builder, job_settings, runtime,
+    ProcessLimits, cap_from_second_host, check_paths, client_builder, job_settings, runtime,
     transport_config,
 };
 
@@ -101,7 +101,7 @@ fn run(options: &Options, source: Source, console: &Console) -> Result<Exit> {
         options.fleet.shard.unwrap_or_default(),
         options.fleet.shard_by,
     );
-    let pace = Pace::new(&options.pace, shard, shard_by, config.max_sockets, console);
+    let pace = ProcessLimits::new(&options.pace, shard, shard_by, config.max_sockets, console);
     check_paths(&options.output, source.path())?;
     let mut job = Job::new(source, job_settings(options.clone(), &pace))?
         .write_to(console.frontend().records())

@@ -103,9 +103,9 @@ impl Throttle {
         poll_fn(|cx| {
             loop {
                 let due = match place.try_enter(cx.waker()) {
-                    Turn::Now(result) => return Poll::Ready(result),
-                    Turn::WhenWoken => return Poll::Pending,
-                    Turn::At(due) => due,
+                    Decision::Now(result) => return Poll::Ready(result),
+                    Decision::WhenWoken => return Poll::Pending,
+                    Decision::At(due) => due,
                 };
                 timer.take_if(|(set_for, _)| *set_for != due);
                 let (_, sleep) = timer.get_or_insert_with(|| (due, self.0.clock.sleep_until(due)));
@@ -122,9 +122,9 @@ impl Throttle {
         let waker = Waker::from(Arc::new(Unpark(thread::current())));
         loop {
             match place.try_enter(&waker) {
-                Turn::Now(result) => return result,
-                Turn::WhenWoken => thread::park(),
-                Turn::At(due) => thread::park_timeout(due - self.0.clock.now()),
+                Decision::Now(result) => return result,
+                Decision::WhenWoken => thread::park(),
+                Decision::At(due) => thread::park_timeout(due - self.0.clock.now()),
             }
         }
     }
@@ -168,7 +168,7 @@ struct Place<'a> {
     ticket: Option<u64>,
 }
 
-enum Turn {
+enum Decision {
     Now(Result<Permit, Error>),
     /// At this moment, or when woken before it.
     At(Instant),
@@ -184,24 +184,24 @@ impl<'a> Place<'a> {
         }
     }
 
-    fn try_enter(&mut self, waker: &Waker) -> Turn {
+    fn try_enter(&mut self, waker: &Waker) -> Decision {
         let state = &mut *self.throttle.0.state.lock();
         let now = self.throttle.0.clock.now();
-        let turn = if state.line.keys().next().copied() != self.ticket {
+        let decision = if state.line.keys().next().copied() != self.ticket {
             match state.limiter.refusal(self.cost) {
-                Some(error) => return Turn::Now(Err(error)),
-                None => Turn::WhenWoken,
+                Some(error) => return Decision::Now(Err(error)),
+                None => Decision::WhenWoken,
             }
         } else {
             match state.limiter.obstacle(Priority::High, self.cost, now) {
                 None => {
                     state.limiter.admit(self.cost, now);
                     state.limiter.write(self.cost, now, now);
-                    return Turn::Now(Ok(Permit(self.throttle.clone())));
+                    return Decision::Now(Ok(Permit(self.throttle.clone())));
                 }
-                Some(Obstacle::Refusal(error)) => return Turn::Now(Err(error)),
-                Some(Obstacle::Busy(_)) => Turn::WhenWoken,
-                Some(Obstacle::Until(due, _)) => Turn::At(due),
+                Some(Obstacle::Refusal(error)) => return Decision::Now(Err(error)),
+                Some(Obstacle::Busy(_)) => Decision::WhenWoken,
+                Some(Obstacle::Until(due, _)) => Decision::At(due),
             }
         };
         let ticket = *self.ticket.get_or_insert_with(|| {
@@ -209,7 +209,7 @@ impl<'a> Place<'a> {
             state.tickets
         });
         state.line.insert(ticket, waker.clone());
-        turn
+        decision
     }
 }
 

@@ -36,7 +36,7 @@ mod json;
 mod cost;
 mod item;
 mod lane;
-mod loan;
+mod memory;
 mod row;
 mod secrets;
 mod shard;

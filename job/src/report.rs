@@ -109,7 +109,7 @@ impl Report {
     }
 
     /// Counts a row that gets another's record.
-    pub(crate) fn count_repeat(&mut self, fate: Fate) {
+    pub(crate) fn count_duplicate(&mut self, fate: Fate) {
         self.done += 1;
         self.repeated += 1;
         self.failed += u64::from(fate.is_failure());

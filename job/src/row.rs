@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::lane::Place;
-use crate::loan::Loan;
+use crate::memory::Reservation;
 
 /// Identifies a row from one run to the next.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -51,12 +51,12 @@ pub(crate) struct Row {
     pub journalled: Mutex<Journalled>,
     pub place: Option<Place>,
     /// Boxed, since a plain URL has none of it.
-    pub echo: Option<Box<Echo>>,
+    pub details: Option<Box<RowDetails>>,
 }
 
 /// The parts of a record that are known before the request is sent.
 #[derive(Default)]
-pub(crate) struct Echo {
+pub(crate) struct RowDetails {
     /// What `id` makes of the row.
     pub id: Option<String>,
     /// The URL to show, where the one that is sent holds a secret or is invalid.
@@ -68,7 +68,7 @@ pub(crate) struct Echo {
     pub file: Option<String>,
     /// Whether the download goes on from what an earlier run left.
     pub is_continued: bool,
-    pub loan: Option<Loan>,
+    pub reservation: Option<Reservation>,
 }
 
 /// What the journal knows of a row that must not run twice.
@@ -101,7 +101,7 @@ impl Row {
     }
 }
 
-impl Echo {
+impl RowDetails {
     /// About how many bytes it holds: 0 only if it is empty.
     pub(crate) fn size(&self) -> usize {
         let json = |json: &Option<Box<RawValue>>| json.as_ref().map_or(0, |json| json.get().len());

@@ -9,7 +9,7 @@ use reqflow_core::http::header::{
 use reqflow_core::{Request, Response, StatusCode, Verdict};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use crate::row::Echo;
+use crate::row::RowDetails;
 
 /// The [`data`](Request::data) of a request that asks whether its file has changed: the journal's
 /// note on that file.
@@ -20,8 +20,12 @@ pub(crate) struct Validators(Vec<u8>);
 
 impl Validators {
     /// The note on the file that `reply` has saved or left as it was.
-    pub(crate) fn note(request: &Request, reply: &Response, echo: &Echo) -> Option<Vec<u8>> {
-        let path = echo.file.as_ref()?;
+    pub(crate) fn note(
+        request: &Request,
+        reply: &Response,
+        details: &RowDetails,
+    ) -> Option<Vec<u8>> {
+        let path = details.file.as_ref()?;
         if let Some(Self(note)) = Self::confirmed(request, reply) {
             return Some(note.clone());
         }
@@ -34,7 +38,7 @@ impl Validators {
             header(CONTENT_LENGTH).and_then(|size| str::from_utf8(size).ok()?.parse().ok());
         let size = stated.or_else(|| file_size(path))?;
         let [etag, modified] = [etag, modified].map(Option::unwrap_or_default);
-        Some([&head(request, echo, size)?[..], etag, b"\n", modified].concat())
+        Some([&head(request, details, size)?[..], etag, b"\n", modified].concat())
     }
 
     /// Those that `request` asked with, if `reply` says that they still hold.
@@ -47,13 +51,13 @@ impl Validators {
     pub(crate) fn ask(
         mut request: Request,
         note: &[u8],
-        echo: &Echo,
+        details: &RowDetails,
         otherwise: impl Fn() -> Option<Verdict> + Send + Sync + 'static,
     ) -> Request {
-        let head = echo
+        let head = details
             .file
             .as_deref()
-            .and_then(|path| head(&request, echo, file_size(path)?));
+            .and_then(|path| head(&request, details, file_size(path)?));
         let Some(values) = head.and_then(|head| note.strip_prefix(&head)) else {
             return request;
         };
@@ -73,9 +77,9 @@ impl Validators {
 }
 
 /// The start of a note. It goes by the URL as that is shown, since its secrets may change.
-fn head(request: &Request, echo: &Echo, size: u64) -> Option<[u8; 16]> {
-    let url = echo.url.as_deref().unwrap_or(request.url());
-    let target = xxh3_64_with_seed(url.as_bytes(), xxh3_64(echo.file.as_ref()?.as_bytes()));
+fn head(request: &Request, details: &RowDetails, size: u64) -> Option<[u8; 16]> {
+    let url = details.url.as_deref().unwrap_or(request.url());
+    let target = xxh3_64_with_seed(url.as_bytes(), xxh3_64(details.file.as_ref()?.as_bytes()));
     Some((u128::from(size) << 64 | u128::from(target)).to_le_bytes())
 }
 

@@ -10,7 +10,7 @@ use reqflow_core::{Exchange, RequestBody, TransportError};
 use crate::habits::Visit;
 use crate::lanes::Lane;
 use crate::settings::Settings;
-use crate::turn::after_libcurl;
+use crate::yielding::after_libcurl;
 use crate::{failure, request, upload};
 
 pub(crate) type Sent = Result<Response<AsyncBody>, TransportError>;

@@ -14,8 +14,8 @@ mod reply;
 mod request;
 mod settings;
 mod tls;
-mod turn;
 mod upload;
+mod yielding;
 
 use std::fmt;
 

@@ -11,7 +11,7 @@ use reqflow::{
     Transport, TransportConfig, TransportError, Verdict, async_trait,
 };
 
-use super::Pace;
+use super::ProcessLimits;
 use crate::options::{ConnectionOptions, FailureOptions, Options, Statuses};
 
 /// Raises the limit on open files as far as it goes, and reads the certificates.
@@ -56,7 +56,7 @@ pub(crate) fn runtime(options: &ConnectionOptions) -> Result<Runtime> {
 pub(crate) fn client_builder(
     options: &Options,
     backend: Backend,
-    pace: &Pace,
+    pace: &ProcessLimits,
     removed_headers: &[HeaderName],
 ) -> ClientBuilder {
     let (wire, failure) = (&options.connection, &options.failure);

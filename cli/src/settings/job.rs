@@ -4,10 +4,10 @@ use std::num::NonZero;
 
 use reqflow::job::Settings;
 
-use super::Pace;
+use super::ProcessLimits;
 use crate::options::Options;
 
-pub(crate) fn job_settings(options: Options, pace: &Pace) -> Settings {
+pub(crate) fn job_settings(options: Options, pace: &ProcessLimits) -> Settings {
     let either = |yes: bool, no: bool| (yes || no).then_some(yes);
     Settings {
         idempotent: either(options.failure.idempotent, options.failure.no_idempotent),

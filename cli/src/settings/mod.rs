@@ -7,5 +7,5 @@ mod paths;
 
 pub(crate) use client::{client_builder, runtime, transport_config};
 pub(crate) use job::job_settings;
-pub(crate) use pace::{Pace, cap_from_second_host};
+pub(crate) use pace::{ProcessLimits, cap_from_second_host};
 pub(crate) use paths::check_paths;

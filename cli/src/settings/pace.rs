@@ -11,7 +11,7 @@ use crate::options::{Cap, PaceOptions, PerHost};
 const PER_HOST: usize = 16;
 
 /// This process's limits: its share of those that hold for the whole fleet.
-pub(crate) struct Pace {
+pub(crate) struct ProcessLimits {
     pub concurrency: usize,
     /// The cap on each host, if it is known from the start.
     pub per_host: Option<usize>,
@@ -19,7 +19,7 @@ pub(crate) struct Pace {
     pub rates: Vec<(Scope, Rate)>,
 }
 
-impl Pace {
+impl ProcessLimits {
     pub(crate) fn new(
         options: &PaceOptions,
         shard: Shard,

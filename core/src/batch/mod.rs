@@ -1,7 +1,7 @@
 //! Batches: many requests in, one outcome for each out.
 
+mod driver;
 mod fallback;
-mod feed;
 mod outcomes;
 mod reader;
 mod start;
@@ -23,7 +23,7 @@ use crate::seams::Observer;
 use crate::values::{
     BatchError, BoxError, Error, ErrorKind, Limits, Outcome, Request, Response, later,
 };
-use feed::Feed;
+use driver::Driver;
 pub(crate) use reader::Reader;
 
 const DEFAULT_CONCURRENCY: usize = 64;
@@ -259,7 +259,7 @@ impl<'a, T: 'a> Batch<'a, T> {
     /// The outcomes, as they finish.
     pub fn stream(self) -> Outcomes<'a, Outcome<T>> {
         let fail_fast = self.options.fail_fast;
-        let feed = Feed::start(self.client, self.source, self.options);
+        let feed = Driver::start(self.client, self.source, self.options);
         let handle = feed.handle().clone();
         let mut outcomes = (self.parser)(feed.boxed());
         if fail_fast {

@@ -3,15 +3,15 @@
 use std::collections::BTreeMap;
 use std::time::Instant;
 
-use super::item::{ItemOutcome, Traveller};
+use super::item::{ItemOutcome, PendingItem};
 
 /// Once the backlog weighs this much, no new items are taken.
 const BUDGET: usize = 64 << 20;
 
 /// Each entry is stored with its weight.
 pub(super) struct Backlog<I, T> {
-    retries: BTreeMap<(Instant, usize), (Traveller<I>, usize)>,
-    /// By their turn to be read, which is their index if the bulk is ordered.
+    retries: BTreeMap<(Instant, usize), (PendingItem<I>, usize)>,
+    /// By their position in the stream, which is their index if the bulk is ordered.
     done: BTreeMap<usize, (ItemOutcome<I, T>, usize)>,
     ordered: bool,
     finished: usize,
@@ -40,7 +40,7 @@ impl<I, T> Backlog<I, T> {
         self.read
     }
 
-    pub(super) fn put_retry(&mut self, item: Traveller<I>, due: Instant, weight: usize) {
+    pub(super) fn put_retry(&mut self, item: PendingItem<I>, due: Instant, weight: usize) {
         self.weight += weight;
         self.retries.insert((due, item.index), (item, weight));
     }
@@ -50,21 +50,21 @@ impl<I, T> Backlog<I, T> {
     }
 
     /// The item whose retry is due first, whether it is due yet or not.
-    pub(super) fn take_retry(&mut self) -> Option<Traveller<I>> {
+    pub(super) fn take_retry(&mut self) -> Option<PendingItem<I>> {
         let (_, (item, weight)) = self.retries.pop_first()?;
         self.weight -= weight;
         Some(item)
     }
 
     pub(super) fn put_outcome(&mut self, outcome: ItemOutcome<I, T>, weight: usize) {
-        let turn = if self.ordered {
+        let position = if self.ordered {
             outcome.index
         } else {
             self.finished
         };
         self.finished += 1;
         self.weight += weight;
-        self.done.insert(turn, (outcome, weight));
+        self.done.insert(position, (outcome, weight));
     }
 
     pub(super) fn take_outcome(&mut self) -> Option<ItemOutcome<I, T>> {

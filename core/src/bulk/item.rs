@@ -31,7 +31,7 @@ pub struct ItemOutcome<I, T> {
 }
 
 /// An item that has no outcome yet.
-pub(super) struct Traveller<I> {
+pub(super) struct PendingItem<I> {
     pub(super) index: usize,
     pub(super) item: I,
     pub(super) setbacks: Setbacks,
@@ -41,7 +41,7 @@ pub(super) struct Traveller<I> {
     may_have_run: bool,
 }
 
-impl<I> Traveller<I> {
+impl<I> PendingItem<I> {
     pub(super) fn new(index: usize, item: I, now: Instant) -> Self {
         Self {
             index,
@@ -55,7 +55,7 @@ impl<I> Traveller<I> {
     }
 
     /// Adds a request that carried it to its history.
-    pub(super) fn rode_in(&mut self, carrier: &Outcome) {
+    pub(super) fn add_carrier(&mut self, carrier: &Outcome) {
         self.attempts = self.attempts.saturating_add(carrier.attempts);
         self.in_flight += carrier.in_flight;
         self.may_have_run |= carrier

@@ -2,13 +2,13 @@
 
 use std::collections::HashMap;
 
-use super::item::{ITEM_WEIGHT, Traveller};
+use super::item::{ITEM_WEIGHT, PendingItem};
 use super::{Answer, Answers, BulkEndpoint};
 use crate::batch::apply;
 use crate::values::{Error, Request, Response};
 
 pub(super) struct Pack<E: BulkEndpoint> {
-    pub(super) items: Vec<Traveller<E::Item>>,
+    pub(super) items: Vec<PendingItem<E::Item>>,
     /// Each id's place in `items`.
     places: HashMap<E::Id, usize>,
 }
@@ -22,18 +22,18 @@ impl<E: BulkEndpoint> Pack<E> {
     }
 
     pub(super) fn accepts(&self, endpoint: &E, item: &E::Item, id: Option<&E::Id>) -> bool {
-        let can_follow = |first: &Traveller<E::Item>| endpoint.can_share(&first.item, item);
+        let can_follow = |first: &PendingItem<E::Item>| endpoint.can_share(&first.item, item);
         !id.is_some_and(|id| self.places.contains_key(id))
             && self.items.first().is_none_or(can_follow)
     }
 
-    pub(super) fn add(&mut self, item: Traveller<E::Item>, id: Option<E::Id>) {
+    pub(super) fn add(&mut self, item: PendingItem<E::Item>, id: Option<E::Id>) {
         self.places.extend(id.map(|id| (id, self.items.len())));
         self.items.push(item);
     }
 
     pub(super) fn request(&self, endpoint: &E) -> Result<Request, Error> {
-        let items: Vec<_> = self.items.iter().map(|traveller| &traveller.item).collect();
+        let items: Vec<_> = self.items.iter().map(|pending| &pending.item).collect();
         super::guarded(|| {
             Ok(endpoint
                 .pack(&items)

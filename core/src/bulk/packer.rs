@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::time::Instant;
 
 use super::BulkEndpoint;
-use super::item::Traveller;
+use super::item::PendingItem;
 use super::pack::Pack;
 use crate::values::Error;
 
@@ -58,7 +58,7 @@ impl<E: BulkEndpoint> Packer<E> {
     /// Seats an item, and returns the pack that must go now, if there is one.
     pub(super) fn place(
         &mut self,
-        item: Traveller<E::Item>,
+        item: PendingItem<E::Item>,
         seat: Seat<E::Id>,
         now: Instant,
     ) -> Option<Pack<E>> {

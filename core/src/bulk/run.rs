@@ -17,7 +17,7 @@ use std::time::{Duration, Instant};
 use futures_util::stream::{BoxStream, Stream, StreamExt};
 
 use super::backlog::Backlog;
-use super::item::{ITEM_WEIGHT, ItemOutcome, Traveller};
+use super::item::{ITEM_WEIGHT, ItemOutcome, PendingItem};
 use super::pack::Pack;
 use super::packer::Packer;
 use super::{Answer, Bulk, BulkEndpoint, Inspector, ItemInspector, guarded};
@@ -136,7 +136,7 @@ impl<'a, E: BulkEndpoint> Run<'a, E> {
     }
 
     /// Retries go first, and whatever the backlog weighs, so that its bound cannot deadlock.
-    fn next_item(&mut self, cx: &mut Context<'_>, now: Instant) -> Option<Traveller<E::Item>> {
+    fn next_item(&mut self, cx: &mut Context<'_>, now: Instant) -> Option<PendingItem<E::Item>> {
         if self.backlog.next_retry_due().is_some_and(|due| due <= now) {
             return self.backlog.take_retry();
         }
@@ -149,9 +149,9 @@ impl<'a, E: BulkEndpoint> Run<'a, E> {
         None
     }
 
-    fn take_on(&mut self, item: E::Item, now: Instant) -> Traveller<E::Item> {
+    fn take_on(&mut self, item: E::Item, now: Instant) -> PendingItem<E::Item> {
         self.taken += 1;
-        Traveller::new(self.taken - 1, item, now)
+        PendingItem::new(self.taken - 1, item, now)
     }
 
     /// No item is at hand, so a pack goes as it is, if a slot is free for it. Returns when the
@@ -194,7 +194,7 @@ impl<'a, E: BulkEndpoint> Run<'a, E> {
         let jitter = fastrand::Rng::with_seed(carrier.index as u64).f64();
 
         for mut item in pack.items {
-            item.rode_in(&carrier);
+            item.add_carrier(&carrier);
             let next = match &mut answers {
                 Ok(answers) => {
                     let answer = answers.next().expect("every item has an answer");
@@ -213,7 +213,7 @@ impl<'a, E: BulkEndpoint> Run<'a, E> {
 
     fn judge(
         &mut self,
-        item: &mut Traveller<E::Item>,
+        item: &mut PendingItem<E::Item>,
         answer: Answer<E::Value>,
         jitter: f64,
     ) -> Next<E::Value> {
@@ -266,7 +266,7 @@ impl<'a, E: BulkEndpoint> Run<'a, E> {
         }
     }
 
-    fn fail_unsent(&mut self, item: Traveller<E::Item>, error: Error) {
+    fn fail_unsent(&mut self, item: PendingItem<E::Item>, error: Error) {
         self.finish(item.finish(Err(error), None, self.clock.now()), ITEM_WEIGHT);
     }
 

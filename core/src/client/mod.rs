@@ -17,7 +17,7 @@ pub use pages::Pages;
 pub use streaming::StreamingResponse;
 pub use weak::WeakClient;
 
-use crate::engine::{Engine, JobId, Mailbox};
+use crate::engine::{CallId, Engine, Mailbox};
 use crate::observers::Stats;
 #[cfg(feature = "blocking-pool")]
 use crate::seams::BlockingPool;
@@ -146,7 +146,7 @@ impl Client {
         mailbox: &Arc<Mailbox>,
         index: usize,
         request: Request,
-    ) -> Option<JobId> {
+    ) -> Option<CallId> {
         self.engine()
             .submit(mailbox, index, request, self.0.transport.clone())
     }

@@ -20,7 +20,7 @@ use hashbrown::{HashMap, HashSet};
 use parking_lot::Mutex;
 
 use super::Mailbox;
-use super::job::{Job, JobId};
+use super::call::{Call, CallId};
 use super::scheduler::BatchId;
 
 /// A reply of at most this many bytes needs no claim, so it never waits and takes no lock.
@@ -39,12 +39,12 @@ pub(super) struct Budget {
 #[derive(Default)]
 struct Ledger {
     held: usize,
-    claims: HashMap<JobId, Entry>,
+    claims: HashMap<CallId, Entry>,
     lanes: HashMap<Lane, Usage>,
     /// The claims that wait for room, oldest request first.
-    line: BTreeMap<JobId, Wish>,
+    line: BTreeMap<CallId, Wish>,
     /// Who has each batch's pass.
-    passes: HashMap<BatchId, JobId>,
+    passes: HashMap<BatchId, CallId>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -77,26 +77,26 @@ struct Wish {
 /// One reply's part of the budget, which is given back when this is dropped.
 pub(super) struct Claim {
     budget: Arc<Budget>,
-    id: JobId,
+    id: CallId,
 }
 
 impl Budget {
-    /// A claim to nothing yet. A job has one at a time.
-    pub(super) fn claim(self: &Arc<Self>, job: &Job) -> Claim {
+    /// A claim to nothing yet. A call has one at a time.
+    pub(super) fn claim(self: &Arc<Self>, call: &Call) -> Claim {
         let entry = Entry {
             lane: Lane {
-                batch: job.mailbox.batch,
+                batch: call.mailbox.batch,
                 host_hash: BuildHasherDefault::<DefaultHasher>::new()
-                    .hash_one(job.hop.url().host()),
+                    .hash_one(call.hop.url().host()),
             },
             usage: Usage::default(),
             is_exempt: false,
         };
-        let earlier = self.ledger.lock().claims.insert(job.id, entry);
+        let earlier = self.ledger.lock().claims.insert(call.id, entry);
         debug_assert!(earlier.is_none());
         Claim {
             budget: self.clone(),
-            id: job.id,
+            id: call.id,
         }
     }
 
@@ -145,7 +145,7 @@ impl Ledger {
         served
     }
 
-    fn fits(&self, id: JobId, wanted: Usage) -> bool {
+    fn fits(&self, id: CallId, wanted: Usage) -> bool {
         let Entry { lane, usage, .. } = self.claims[&id];
         let lane = self.lanes.get(&lane).copied().unwrap_or_default();
         let share = BUDGET.saturating_sub(self.held - lane.held) / 2;
@@ -157,7 +157,7 @@ impl Ledger {
     }
 
     /// Whether a claim may go past the budget. It takes its batch's pass if it can.
-    fn exempts(&mut self, id: JobId, wish: &Wish) -> bool {
+    fn exempts(&mut self, id: CallId, wish: &Wish) -> bool {
         let entry = self.claims.get_mut(&id).expect("a claim has an entry");
         if !entry.is_exempt && wish.mailbox.can_hand_over(wish.index) {
             entry.is_exempt = self.passes.try_insert(entry.lane.batch, id).is_ok();
@@ -172,7 +172,7 @@ impl Ledger {
         usage
     }
 
-    fn set(&mut self, id: JobId, new: Usage) {
+    fn set(&mut self, id: CallId, new: Usage) {
         let entry = self.claims.get_mut(&id).expect("a claim has an entry");
         let old = std::mem::replace(&mut entry.usage, new);
         self.held = self.held - old.held + new.held;
@@ -184,7 +184,7 @@ impl Ledger {
         }
     }
 
-    fn room_of(&self, id: JobId) -> Option<usize> {
+    fn room_of(&self, id: CallId) -> Option<usize> {
         (!self.line.contains_key(&id)).then(|| self.claims[&id].usage.held)
     }
 }
@@ -192,15 +192,15 @@ impl Ledger {
 impl Claim {
     /// Asks for room for `bytes` in all, for a reply that says that it comes to `stated`. Returns
     /// the room that it now has, or `None` if it has to [wait](Self::granted).
-    pub(super) fn ask(&self, job: &Job, bytes: usize, stated: usize) -> Option<usize> {
+    pub(super) fn ask(&self, call: &Call, bytes: usize, stated: usize) -> Option<usize> {
         let wish = Wish {
             usage: Usage {
                 held: bytes,
                 // No lane gets more, and the sums cannot overflow whatever a server states.
                 expected: stated.min(BUDGET).max(bytes),
             },
-            mailbox: job.mailbox.clone(),
-            index: job.index,
+            mailbox: call.mailbox.clone(),
+            index: call.index,
             waker: None,
         };
         self.budget

@@ -7,7 +7,7 @@
 mod alarm;
 mod attempt;
 mod budget;
-mod job;
+mod call;
 mod mailbox;
 mod scheduler;
 mod settings;
@@ -22,7 +22,7 @@ use parking_lot::Mutex;
 
 pub(crate) use alarm::Alarm;
 pub(crate) use attempt::Piece;
-pub(crate) use job::JobId;
+pub(crate) use call::CallId;
 #[cfg(feature = "testing")]
 pub(crate) use mailbox::FailedTest;
 pub(crate) use mailbox::Mailbox;
@@ -31,9 +31,9 @@ pub(crate) use settings::{BatchOptions, LookAhead, Settings};
 use crate::observers::{Counters, Span, Stats};
 use crate::seams::{Observer, Spawner, Transport};
 use crate::values::{Error, Limits, Outcome, Request, Response, Scope};
-use attempt::SharedSpares;
+use attempt::SharedBufferPool;
 use budget::Budget;
-use job::Job;
+use call::Call;
 use scheduler::{BatchId, Effects, Scheduler};
 use turns::wake_after_others;
 use worker::Worker;
@@ -45,7 +45,7 @@ pub(crate) struct Engine {
     scheduler: Mutex<Scheduler>,
     counters: Counters,
     budget: Arc<Budget>,
-    spares: SharedSpares,
+    buffer_pool: SharedBufferPool,
     started: Instant,
 }
 
@@ -65,7 +65,7 @@ impl Engine {
             scheduler: Mutex::new(scheduler),
             counters: Counters::default(),
             budget: Arc::default(),
-            spares: SharedSpares::default(),
+            buffer_pool: SharedBufferPool::default(),
             started,
         })
     }
@@ -89,21 +89,21 @@ impl Engine {
         index: usize,
         request: Request,
         transport: Option<Arc<dyn Transport>>,
-    ) -> Option<JobId> {
+    ) -> Option<CallId> {
         match mailbox
             .check()
             .and_then(|()| request.target(&self.settings.headers).cloned())
         {
             Ok(url) => {
                 let now = self.spawner.now();
-                let mut job = Job::new(mailbox.clone(), index, request, url, now);
-                (job.caller, job.transport) = (Span::current(), transport);
-                job.deadline = job
+                let mut call = Call::new(mailbox.clone(), index, request, url, now);
+                (call.caller, call.transport) = (Span::current(), transport);
+                call.deadline = call
                     .deadline
                     .into_iter()
                     .chain(mailbox.options().deadline)
                     .min();
-                Some(self.with_time(now, |scheduler| scheduler.submit(job)))
+                Some(self.with_time(now, |scheduler| scheduler.submit(call)))
             }
             Err(error) => {
                 self.deliver(mailbox, Outcome::unsent(index, request, error));
@@ -125,8 +125,8 @@ impl Engine {
     }
 
     /// Cancels a request that was sent on its own.
-    pub(crate) fn abandon_single(self: &Arc<Self>, mailbox: &Mailbox, job: JobId) {
-        self.with(|scheduler| scheduler.abandon_single(mailbox, job));
+    pub(crate) fn abandon_single(self: &Arc<Self>, mailbox: &Mailbox, call: CallId) {
+        self.with(|scheduler| scheduler.abandon_single(mailbox, call));
     }
 
     /// Notes that `outcome` has been read, which may make room for more.
@@ -196,22 +196,22 @@ impl Engine {
     }
 
     fn carry_out(self: &Arc<Self>, effects: Effects, now: Instant) {
-        for (job, error) in effects.failed {
-            self.conclude(*job, Err(error), now);
+        for (call, error) in effects.failed {
+            self.conclude(*call, Err(error), now);
         }
         effects.wakers.into_iter().for_each(std::task::Waker::wake);
-        for (id, bell) in effects.hired {
+        for (id, waker) in effects.new_workers {
             self.spawner
-                .spawn(Box::pin(Worker::new(self.clone(), id, bell).run()));
+                .spawn(Box::pin(Worker::new(self.clone(), id, waker).run()));
         }
         if effects.start_clock {
             self.spawner.spawn(Box::pin(alarm::keep_time(self.clone())));
         }
     }
 
-    fn conclude(self: &Arc<Self>, job: Job, result: Result<Response, Error>, now: Instant) {
-        if !job.is_witness {
-            let (mailbox, outcome) = job.finish(result, now);
+    fn conclude(self: &Arc<Self>, call: Call, result: Result<Response, Error>, now: Instant) {
+        if !call.is_witness {
+            let (mailbox, outcome) = call.finish(result, now);
             self.deliver(&mailbox, outcome);
         }
     }

@@ -9,8 +9,8 @@ use futures_util::task::AtomicWaker;
 
 use super::Engine;
 use super::attempt::{Ending, Next, Runner};
-use super::job::Job;
-use super::scheduler::{Assignment, Landing, WorkerId};
+use super::call::Call;
+use super::scheduler::{Assignment, Completion, WorkerId};
 use super::turns::yield_now;
 use crate::policy::Sign;
 use crate::values::{Error, later};
@@ -27,9 +27,9 @@ pub(super) struct Worker {
 }
 
 impl Worker {
-    pub(super) fn new(engine: Arc<Engine>, id: WorkerId, bell: Arc<AtomicWaker>) -> Self {
+    pub(super) fn new(engine: Arc<Engine>, id: WorkerId, waker: Arc<AtomicWaker>) -> Self {
         Self {
-            runner: Runner::new(engine.clone(), id, bell),
+            runner: Runner::new(engine.clone(), id, waker),
             engine,
             id,
             current: None,
@@ -42,11 +42,11 @@ impl Worker {
                 if self.current.is_none() {
                     self.current = self.next_assignment().await;
                 }
-                let Some(Assignment { job, brief }) = &mut self.current else {
+                let Some(Assignment { call, admission }) = &mut self.current else {
                     return;
                 };
-                let ending = if job.may_start() {
-                    Some(self.runner.run(job, *brief).await)
+                let ending = if call.may_start() {
+                    Some(self.runner.run(call, *admission).await)
                 } else {
                     None
                 };
@@ -61,9 +61,9 @@ impl Worker {
 
     /// `None` once the engine has closed.
     async fn next_assignment(&mut self) -> Option<Assignment> {
-        let bell = self.runner.bell();
+        let waker = self.runner.waker();
         poll_fn(|cx| {
-            bell.register(cx.waker());
+            waker.register(cx.waker());
             self.engine.scheduler.lock().poll_assignment(self.id)
         })
         .await
@@ -72,58 +72,58 @@ impl Worker {
     /// Settles the current attempt, gives up its slot and takes the next, under one lock.
     fn finish(&mut self, ending: Option<Ending>) {
         let now = self.engine.spawner.now();
-        let (landing, again) = self.conclude(ending, now);
+        let (completion, again) = self.conclude(ending, now);
         self.current = self
             .engine
-            .with_time(now, |s| s.finish(self.id, landing, again));
+            .with_time(now, |s| s.finish(self.id, completion, again));
     }
 
     /// The request moves on at once, but the slot stays taken until `straggler` has ended.
     async fn finish_after(&mut self, straggler: impl Future, ending: Option<Ending>) {
-        let (landing, again) = self.conclude(ending, self.engine.spawner.now());
-        if let Some((job, ready)) = again {
-            self.engine.with(|s| s.take_back(job, ready));
+        let (completion, again) = self.conclude(ending, self.engine.spawner.now());
+        if let Some((call, ready)) = again {
+            self.engine.with(|s| s.take_back(call, ready));
         }
         straggler.await;
-        self.current = self.engine.with(|s| s.finish(self.id, landing, None));
+        self.current = self.engine.with(|s| s.finish(self.id, completion, None));
     }
 
-    /// Delivers the current job's outcome, or returns the job and when it may go again.
+    /// Delivers the current call's outcome, or returns the call and when it may go again.
     fn conclude(
         &mut self,
         ending: Option<Ending>,
         now: Instant,
-    ) -> (Landing, Option<(Box<Job>, Instant)>) {
-        let Assignment { mut job, .. } = self.current.take().expect("an attempt was assigned");
+    ) -> (Completion, Option<(Box<Call>, Instant)>) {
+        let Assignment { mut call, .. } = self.current.take().expect("an attempt was assigned");
         let (next, report) = match ending {
-            Some(ending) => self.runner.review(&mut job, ending, now),
+            Some(ending) => self.runner.review(&mut call, ending, now),
             None => {
-                let why = match job.may_start() {
+                let why = match call.may_start() {
                     true => Error::shut_down(),
                     false => Error::stopped(),
                 };
                 (
                     Next::Done(Err(why)),
-                    Some(self.runner.report(&job, Sign::Nothing)),
+                    Some(self.runner.report(&call, Sign::Nothing)),
                 )
             }
         };
-        let landing = Landing {
+        let completion = Completion {
             report,
             witness: self.runner.take_witness(),
         };
         let again = match next {
             // Before the slot is free, so that a failure can stop its batch in time.
             Next::Done(result) => {
-                self.engine.conclude(*job, result, now);
+                self.engine.conclude(*call, result, now);
                 None
             }
             Next::Again(wait) => {
-                job.drop_large_reply();
-                Some((job, later(now, wait)))
+                call.drop_large_reply();
+                Some((call, later(now, wait)))
             }
         };
-        (landing, again)
+        (completion, again)
     }
 }
 

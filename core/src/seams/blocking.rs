@@ -50,30 +50,30 @@ impl Transport for BlockingTransport {
         exchange.connecting();
         let (head, body) = request.into_parts();
         let request = http::Request::from_parts(head, body.into_bytes().await?);
-        let turn = Turn {
+        let chance = Chance {
             taken: Arc::default(),
             exchange,
         };
-        let (send, taken, slots) = (self.0.clone(), turn.taken.clone(), exchange.hold_slots());
+        let (send, taken, slots) = (self.0.clone(), chance.taken.clone(), exchange.hold_slots());
         let call = move || {
             let _slots = slots;
             (!taken.swap(true, SeqCst)).then(|| send(request))
         };
         let called = unblock(&**exchange.spawner(), call).await;
         let called = called.map_err(|error| TransportError::new(error.kind(), error))?;
-        let reply = called.expect("the turn is taken back only once this future is dropped")?;
+        let reply = called.expect("the chance is taken back only once this future is dropped")?;
         Ok(reply.map(Body::from))
     }
 }
 
 /// The one chance to make the call. Either a thread takes it, and the request may have been sent;
 /// or it is taken back while the call still waits for a thread, and the request never will be.
-struct Turn<'a> {
+struct Chance<'a> {
     taken: Arc<AtomicBool>,
     exchange: &'a Exchange,
 }
 
-impl Drop for Turn<'_> {
+impl Drop for Chance<'_> {
     fn drop(&mut self) {
         if self.taken.swap(true, SeqCst) {
             self.exchange.writing();

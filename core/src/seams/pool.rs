@@ -34,20 +34,20 @@ impl BlockingPool {
         self.size
     }
 
-    /// Waits for room, then runs `job`. It fails if `job` panics or the runtime shuts down.
+    /// Waits for room, then runs `work`. It fails if `work` panics or the runtime shuts down.
     ///
     /// # Cancel safety
     ///
-    /// A job that has not started when the future is dropped never runs. One that has started
+    /// Work that has not started when the future is dropped never runs. Work that has started
     /// runs to its end, and counts against the bound until then.
     pub async fn run<T: Send + 'static>(
         &self,
-        job: impl FnOnce() -> T + Send + 'static,
+        work: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T, Error> {
         let permit = self.permits.acquire_arc().await;
         unblock(&*self.spawner, move || {
             let _permit = permit;
-            job()
+            work()
         })
         .await
     }

@@ -20,8 +20,8 @@ pub trait Spawner: Send + Sync + 'static {
     /// Runs `task` to its end in the background.
     fn spawn(&self, task: BoxFuture<'static, ()>);
 
-    /// Runs `job` on a thread where it may block.
-    fn spawn_blocking(&self, job: Box<dyn FnOnce() + Send>);
+    /// Runs `work` on a thread where it may block.
+    fn spawn_blocking(&self, work: Box<dyn FnOnce() + Send>);
 
     /// Completes once [`now`](Self::now) has reached `deadline`.
     fn sleep_until(&self, deadline: Instant) -> BoxFuture<'static, ()>;
@@ -35,8 +35,8 @@ impl<T: Spawner + ?Sized> Spawner for Arc<T> {
         (**self).spawn(task);
     }
 
-    fn spawn_blocking(&self, job: Box<dyn FnOnce() + Send>) {
-        (**self).spawn_blocking(job);
+    fn spawn_blocking(&self, work: Box<dyn FnOnce() + Send>) {
+        (**self).spawn_blocking(work);
     }
 
     fn sleep_until(&self, deadline: Instant) -> BoxFuture<'static, ()> {

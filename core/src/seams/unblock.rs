@@ -7,15 +7,15 @@ use futures_channel::oneshot;
 use super::Spawner;
 use crate::values::Error;
 
-/// Runs `job` on one of the spawner's threads, unless the future is dropped first.
+/// Runs `work` on one of the spawner's threads, unless the future is dropped first.
 pub(crate) async fn unblock<T: Send + 'static>(
     spawner: &dyn Spawner,
-    job: impl FnOnce() -> T + Send + 'static,
+    work: impl FnOnce() -> T + Send + 'static,
 ) -> Result<T, Error> {
     let (sender, receiver) = oneshot::channel();
     spawner.spawn_blocking(Box::new(move || {
         if !sender.is_canceled() {
-            let _ = sender.send(catch_unwind(AssertUnwindSafe(job)));
+            let _ = sender.send(catch_unwind(AssertUnwindSafe(work)));
         }
     }));
     receiver

@@ -7,10 +7,10 @@ use crate::cost::Cost;
 use crate::json::{Fields, Object};
 
 pub(super) fn write(record: Record<'_>, layout: &Layout, out: &mut Vec<u8>) -> io::Result<()> {
-    let (secrets, echo) = (&*layout.secrets.with(record.request), record.echo());
+    let (secrets, details) = (&*layout.secrets.with(record.request), record.details());
     let mut object = Object::new(out);
     object.member("line", Some(record.row.line))?;
-    object.member("id", echo.and_then(|echo| echo.id.as_ref()))?;
+    object.member("id", details.and_then(|details| details.id.as_ref()))?;
     object.member("page", record.page())?;
     object.member(
         "url",
@@ -23,8 +23,8 @@ pub(super) fn write(record: Record<'_>, layout: &Layout, out: &mut Vec<u8>) -> i
     object.member("cost", record.cost.map(Cost::to_json))?;
     object.member("final_url", record.final_url(secrets))?;
     object.member("tag", record.request.tag_str())?;
-    object.member("meta", echo.and_then(|echo| echo.meta.as_ref()))?;
-    object.member("input", echo.and_then(|echo| echo.input.as_ref()))?;
+    object.member("meta", details.and_then(|details| details.meta.as_ref()))?;
+    object.member("input", details.and_then(|details| details.input.as_ref()))?;
     object.member("error", record.failure(secrets))?;
     object.member(
         "headers",

@@ -12,7 +12,7 @@ use serde_json::value::{RawValue, to_raw_value};
 use super::{Layout, Replies};
 use crate::cost::{Bill, Cost};
 use crate::json::{Document, is_null, on_one_line};
-use crate::row::{Echo, Row};
+use crate::row::{Row, RowDetails};
 use crate::secrets::Secrets;
 use crate::validators::Validators;
 use crate::warning::Warning;
@@ -126,7 +126,7 @@ impl<'a> Record<'a> {
         Validators::note(
             self.request,
             self.response.filter(|_| self.is_ok())?,
-            self.echo()?,
+            self.details()?,
         )
     }
 
@@ -143,13 +143,13 @@ impl<'a> Record<'a> {
         })
     }
 
-    pub(super) fn echo(&self) -> Option<&'a Echo> {
-        self.row.echo.as_deref()
+    pub(super) fn details(&self) -> Option<&'a RowDetails> {
+        self.row.details.as_deref()
     }
 
     /// Takes the job's `secrets` alone: a row's own URL, like its data, is given back as it came.
     pub(super) fn url(&self, secrets: &Secrets) -> Cow<'a, str> {
-        let shown = self.echo().and_then(|echo| echo.url.as_deref());
+        let shown = self.details().and_then(|details| details.url.as_deref());
         secrets.hide_credentials(shown.unwrap_or(self.request.url()))
     }
 
@@ -257,9 +257,9 @@ impl<'a> Record<'a> {
                 || Validators::confirmed(self.request, reply).is_some()
         });
         let file = self
-            .echo()
+            .details()
             .filter(|_| is_saved)
-            .and_then(|echo| echo.file.as_deref());
+            .and_then(|details| details.file.as_deref());
         match (self.is_ok(), file, fallback) {
             (true, Some(file), _) => Some(Body::File(secrets.hide(file))),
             (false, _, Some(fallback)) => Some(Body::Text(fallback.into())),

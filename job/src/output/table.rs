@@ -78,8 +78,8 @@ impl Table {
         layout: &Layout,
         out: &mut Vec<u8>,
     ) -> io::Result<()> {
-        let (secrets, echo) = (&*layout.secrets.with(record.request), record.echo());
-        let data = echo.and_then(|echo| Fields::parse(echo.input.as_ref()?.get()).ok());
+        let (secrets, details) = (&*layout.secrets.with(record.request), record.details());
+        let data = details.and_then(|details| Fields::parse(details.input.as_ref()?.get()).ok());
         let data = data.unwrap_or_default();
         let mut input = vec![None; self.input.len()];
         let left_over = data.select(|name, value| {
@@ -118,7 +118,7 @@ impl Table {
         let cell = |column: &&str| {
             Some(match *column {
                 "line" => record.row.line.to_string(),
-                "id" => from_user(echo?.id.as_ref()?),
+                "id" => from_user(details?.id.as_ref()?),
                 "page" => record.page()?.to_string(),
                 "url" => from_user(&record.url(&layout.secrets)),
                 "ok" => record.is_ok().to_string(),
@@ -131,7 +131,7 @@ impl Table {
                 "message" => from_server(&failure.as_ref()?.message),
                 "may_have_run" => failure.as_ref()?.may_have_run.to_string(),
                 "tag" => from_user(record.request.tag_str()?),
-                "meta" => from_user(&text_of(echo?.meta.as_ref()?).ok()?),
+                "meta" => from_user(&text_of(details?.meta.as_ref()?).ok()?),
                 "input" => from_user(left_over.to_json()?.get()),
                 "headers" => from_server(&record.headers(secrets)?.to_string()),
                 "body" => from_server(body_as(&["body", "json"])?),

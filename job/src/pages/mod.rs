@@ -7,7 +7,7 @@
 mod bookmark;
 mod query;
 mod reading;
-mod turning;
+mod request;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -17,7 +17,7 @@ use crate::settings::{Next, Settings};
 use crate::warning::Warning;
 pub(crate) use bookmark::{Bookmark, Trail};
 pub(crate) use reading::Page;
-pub(crate) use turning::template_value;
+pub(crate) use request::template_value;
 
 /// The settings of a job that reads its replies as pages.
 pub(crate) struct Paging {

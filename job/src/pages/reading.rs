@@ -103,7 +103,10 @@ impl Paging {
         list: &RawValue,
     ) -> Result<(), Error> {
         let mut each = RECORD_FRAME + reply.url().len();
-        each += Row::of(request).echo.as_ref().map_or(0, |echo| echo.size());
+        each += Row::of(request)
+            .details
+            .as_ref()
+            .map_or(0, |details| details.size());
         if self.settings.include || self.settings.pointers().any(Pointer::is_header) {
             let headers = reply.headers().iter();
             each += headers

@@ -26,7 +26,7 @@ struct Known {
     /// The number of the first row with its id, which is the one that is sent.
     original: u32,
     /// How many rows with this one's id this run has read, if it is the first.
-    namesakes: u32,
+    duplicates: u32,
     /// 0 until this run has read it.
     line: u32,
 }
@@ -57,8 +57,8 @@ impl Identities {
             return Ok(None);
         }
         let first = self.numbers.get(&xxh3_128_with_seed(id, 0)).copied();
-        let namesakes = first.map_or(0, |first| self.rows[first as usize].namesakes);
-        let name = xxh3_128_with_seed(id, namesakes.into());
+        let duplicates = first.map_or(0, |first| self.rows[first as usize].duplicates);
+        let name = xxh3_128_with_seed(id, duplicates.into());
         let known = self.numbers.get(&name).copied();
         // Its line if that is free, so that numbers and lines differ only once rows have moved.
         let free = u32::try_from(self.rows.len()).context("there are too many ids")?;
@@ -70,7 +70,7 @@ impl Identities {
         };
         self.learn(named);
         self.rows[number as usize].line = line;
-        self.rows[named.original as usize].namesakes += 1;
+        self.rows[named.original as usize].duplicates += 1;
         *grow_to(&mut self.lines, line) = number;
         Ok(known.is_none().then_some(named))
     }

@@ -72,15 +72,15 @@ impl Plan {
 /// One line of JSON. `shown` is `request` with placeholders for its variables.
 fn describe(request: &Request, shown: &Request, secrets: &Secrets) -> io::Result<Vec<u8>> {
     let row = Row::of(request);
-    let echo = row.echo.as_deref();
-    let url = echo
-        .and_then(|echo| echo.url.as_deref())
+    let details = row.details.as_deref();
+    let url = details
+        .and_then(|details| details.url.as_deref())
         .unwrap_or(request.url());
     let url = secrets.hide_credentials(url);
     let mut line = Vec::new();
     let mut object = Object::new(&mut line);
     object.member("line", Some(row.line))?;
-    object.member("id", echo.and_then(|echo| echo.id.as_ref()))?;
+    object.member("id", details.and_then(|details| details.id.as_ref()))?;
     object.member("page", Some(row.page).filter(|&page| page > 1))?;
     object.member("method", request.host().map(|_| request.method().as_str()))?;
     object.member("url", Some(url).filter(|url| !url.is_empty()))?;
@@ -128,7 +128,7 @@ fn describe(request: &Request, shown: &Request, secrets: &Secrets) -> io::Result
         object.member("cost", estimate.map(Cost::to_json))?;
         object.member(
             "file",
-            echo.and_then(|echo| Some(secrets.hide(echo.file.as_ref()?))),
+            details.and_then(|details| Some(secrets.hide(details.file.as_ref()?))),
         )?;
     }
     object.end()?;

@@ -8,12 +8,12 @@
 
 mod dispatch;
 mod dry;
+mod duplicates;
 mod feed;
 mod guard;
 mod handle;
 mod layout;
 mod ledger;
-mod namesakes;
 mod plan;
 mod quota;
 mod reader;
@@ -40,12 +40,12 @@ use crate::pages::Paging;
 use crate::report::Report;
 use crate::restart::{History, Mark};
 use crate::settings::OutputFormat;
+use duplicates::Duplicates;
 use feed::Feed;
 use guard::Guard;
 use handle::Cause;
 pub use handle::Handle;
 use ledger::Ledger;
-use namesakes::Namesakes;
 pub(crate) use plan::Plan;
 use recorder::Recorder;
 use send::{Checks, Sending};
@@ -56,7 +56,7 @@ pub struct Run {
     plan: Plan,
     destination: Destination,
     history: History,
-    namesakes: Option<Namesakes>,
+    duplicates: Option<Duplicates>,
     report: Report,
     handle: Handle,
 }
@@ -70,11 +70,11 @@ impl Run {
         }
         let opened = take_over(&mut plan, stream);
         let (destination, history) = opened.map_err(|cause| ErrorKind::Restart.because(cause))?;
-        let namesakes = plan.settings.id.as_ref().map(|_| namesakes(&destination));
-        let namesakes = namesakes
+        let duplicates = plan.settings.id.as_ref().map(|_| duplicates(&destination));
+        let duplicates = duplicates
             .transpose()
             .context("cannot keep the records for `id`");
-        let namesakes = namesakes.map_err(|cause| ErrorKind::Output.because(cause))?;
+        let duplicates = duplicates.map_err(|cause| ErrorKind::Output.because(cause))?;
         let mut report = Report::after(&history);
         report.can_resume = matches!(destination, Destination::Store(_));
         report.can_retry = report.can_resume && plan.layout.format != OutputFormat::Text;
@@ -83,7 +83,7 @@ impl Run {
             plan,
             destination,
             history,
-            namesakes,
+            duplicates,
             report,
         })
     }
@@ -120,7 +120,7 @@ impl Run {
             plan,
             mut destination,
             mut history,
-            namesakes,
+            duplicates,
             report,
             handle,
         } = self;
@@ -146,7 +146,7 @@ impl Run {
             report,
             settings: settings.clone(),
             warnings: warnings.clone(),
-            namesakes,
+            duplicates,
             expects_costs: settings.cost_from.is_some(),
             expects_fields: !settings.extract.is_empty(),
             text: Vec::new(),
@@ -239,12 +239,12 @@ fn take_over(
     Ok((Destination::Stream(stream), History::default()))
 }
 
-fn namesakes(destination: &Destination) -> anyhow::Result<Namesakes> {
+fn duplicates(destination: &Destination) -> anyhow::Result<Duplicates> {
     Ok(match destination {
-        Destination::Stream(_) => Namesakes::in_temporary_file()?,
+        Destination::Stream(_) => Duplicates::in_temporary_file()?,
         Destination::Store(store) => {
             let (output, spans) = store.read_back()?;
-            Namesakes::in_output(output, spans)?
+            Duplicates::in_output(output, spans)?
         }
     })
 }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use anyhow::anyhow;
 
+use super::duplicates::{Duplicate, Duplicates};
 use super::handle::Handle;
-use super::namesakes::{Namesake, Namesakes};
 use crate::error::ErrorKind;
 use crate::output::{Layout, Part, Queue, Record, is_disk_full};
 use crate::pages::Page;
@@ -24,7 +24,7 @@ pub(super) struct Recorder {
     pub report: Report,
     pub warnings: Warnings,
     /// Only if rows have ids.
-    pub namesakes: Option<Namesakes>,
+    pub duplicates: Option<Duplicates>,
     /// Whether replies should state their costs, and none has yet failed to.
     pub expects_costs: bool,
     /// Whether there are extractions, and none has yet found nothing.
@@ -39,8 +39,8 @@ impl Recorder {
         let header = self.layout.header()?;
         if !header.is_empty() {
             let stored = Stored::new(RowId::default(), Fate::Succeeded, &header);
-            if let Some(namesakes) = &mut self.namesakes {
-                namesakes.add(stored, &header)?;
+            if let Some(duplicates) = &mut self.duplicates {
+                duplicates.add(stored, &header)?;
             }
             let stored = self.report.can_resume.then_some(stored);
             self.queue.record(stored, &[], &header);
@@ -79,7 +79,7 @@ impl Recorder {
         }
         self.handle.publish(&self.report);
 
-        let is_indexed = self.report.can_resume || self.namesakes.is_some();
+        let is_indexed = self.report.can_resume || self.duplicates.is_some();
         let mut stored = is_indexed.then(|| record.stored(&self.text));
         let note = match (&mut stored, next) {
             (None, _) => None,
@@ -92,8 +92,8 @@ impl Recorder {
         let waiting = self.queue_text(stored, &note.unwrap_or_default()).await?;
         if let Some(stored) = stored.filter(|_| !waiting.is_empty()) {
             let original = self.text.clone();
-            for namesake in waiting {
-                Box::pin(self.copy(&original, stored.fate, namesake)).await?;
+            for duplicate in waiting {
+                Box::pin(self.copy(&original, stored.fate, duplicate)).await?;
             }
         }
         Ok(())
@@ -123,9 +123,9 @@ impl Recorder {
         &mut self,
         stored: Option<Stored>,
         note: &[u8],
-    ) -> io::Result<Vec<Namesake>> {
-        let waiting = match (&mut self.namesakes, stored) {
-            (Some(namesakes), Some(stored)) => namesakes.add(stored, &self.text)?,
+    ) -> io::Result<Vec<Duplicate>> {
+        let waiting = match (&mut self.duplicates, stored) {
+            (Some(duplicates), Some(stored)) => duplicates.add(stored, &self.text)?,
             _ => Vec::new(),
         };
         let stored = stored.filter(|_| self.report.can_resume);
@@ -140,26 +140,26 @@ impl Recorder {
         let id = record.row.id;
         if self.settings.has_pages() {
             // It gets none, or every item would be doubled.
-            return self.queue_repeat(id, Fate::Succeeded).await;
+            return self.queue_duplicate(id, Fate::Succeeded).await;
         }
         self.layout.write(record, &mut self.text)?;
-        let namesakes = self.namesakes.as_mut().expect("the rows have ids");
+        let duplicates = self.duplicates.as_mut().expect("the rows have ids");
         let own = self.text[..].into();
-        match namesakes.read(original, &self.queue).await? {
-            Some((text, fate)) => self.copy(&text, fate, Namesake { id, own }).await?,
-            None => namesakes.wait_for(original, Namesake { id, own }),
+        match duplicates.read(original, &self.queue).await? {
+            Some((text, fate)) => self.copy(&text, fate, Duplicate { id, own }).await?,
+            None => duplicates.wait_for(original, Duplicate { id, own }),
         }
         Ok(())
     }
 
-    async fn copy(&mut self, original: &[u8], fate: Fate, to: Namesake) -> io::Result<()> {
+    async fn copy(&mut self, original: &[u8], fate: Fate, to: Duplicate) -> io::Result<()> {
         self.text.clear();
         self.layout.merge(original, &to.own, &mut self.text)?;
-        self.queue_repeat(to.id, fate).await
+        self.queue_duplicate(to.id, fate).await
     }
 
-    async fn queue_repeat(&mut self, id: RowId, fate: Fate) -> io::Result<()> {
-        self.report.count_repeat(fate);
+    async fn queue_duplicate(&mut self, id: RowId, fate: Fate) -> io::Result<()> {
+        self.report.count_duplicate(fate);
         self.handle.publish(&self.report);
         let stored = Stored::new(id, fate, &self.text);
         self.queue_text(Some(stored), &[]).await.map(drop)

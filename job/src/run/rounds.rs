@@ -10,7 +10,7 @@ use reqflow_core::{Error, Outcome, Outcomes, Request};
 use super::feed::Feed;
 use super::handle::Cause;
 use super::recorder::Recorder;
-use super::ruling::{Referee, Ruling};
+use super::ruling::{Reviewer, Ruling};
 use super::sequence::Sequence;
 use crate::output::Record;
 use crate::pages::Page;
@@ -29,7 +29,7 @@ struct Finished {
 }
 
 pub(super) struct Rounds {
-    referee: Arc<Referee>,
+    reviewer: Arc<Reviewer>,
     feed: Arc<Feed>,
     /// Only if records are written in order.
     sequence: Option<Sequence<Finished>>,
@@ -42,13 +42,13 @@ pub(super) struct Rounds {
 
 impl Rounds {
     pub(super) fn new(
-        referee: Arc<Referee>,
+        reviewer: Arc<Reviewer>,
         feed: Arc<Feed>,
         ordered: bool,
         most_open: usize,
     ) -> Self {
         let rounds = Self {
-            referee,
+            reviewer,
             feed,
             sequence: ordered.then(Sequence::new),
             most_open,
@@ -84,7 +84,7 @@ impl Rounds {
     ) {
         while let Some(outcome) = outcomes.next().await {
             let Position(position) = *outcome.request.data_ref().expect("the rows are paced");
-            let mut finished = match self.referee.rule(&outcome) {
+            let mut finished = match self.reviewer.rule(&outcome) {
                 Ruling::Over(fault) => self.finish(outcome, fault, Position(position)),
                 Ruling::Again(request) => {
                     outcomes.push(request);
@@ -123,8 +123,8 @@ impl Rounds {
             }
             Some(Err(error)) => {
                 fault = Some(error);
-                if self.referee.settings.fail_fast {
-                    self.referee.handle.stop_because(Cause::RowFailed);
+                if self.reviewer.settings.fail_fast {
+                    self.reviewer.handle.stop_because(Cause::RowFailed);
                 }
             }
             _ => {}

@@ -23,7 +23,7 @@ const BACKOFF: (Duration, Duration) = (Duration::from_millis(250), Duration::fro
 const DEFERRAL: Duration = Duration::from_millis(100);
 
 /// Rules on outcomes. As an observer it tells the journal before their slots are used again.
-pub(super) struct Referee {
+pub(super) struct Reviewer {
     pub settings: Arc<Settings>,
     pub guard: Option<Arc<Guard>>,
     pub handle: Handle,
@@ -38,7 +38,7 @@ pub(super) enum Ruling {
 /// How often a request has gone again after an error in its reply.
 struct ItemRetries(u32);
 
-impl Referee {
+impl Reviewer {
     pub(super) fn rule(&self, outcome: &Outcome) -> Ruling {
         let record = Record::in_full(outcome);
         let again = |attempts| {
@@ -91,7 +91,7 @@ fn backoff(retries: u32) -> Duration {
     full.min(BACKOFF.1).mul_f64(1.0 - fastrand::f64() / 2.0)
 }
 
-impl Observer for Referee {
+impl Observer for Reviewer {
     fn attempt(&self, attempt: &Attempt<'_>) {
         self.guard.iter().for_each(|guard| guard.attempt(attempt));
     }

@@ -14,7 +14,7 @@ use super::ledger::Ledger;
 use super::plan::Plan;
 use super::recorder::Recorder;
 use super::rounds::Rounds;
-use super::ruling::Referee;
+use super::ruling::Reviewer;
 use crate::bulk::{self, Packing};
 use crate::error::ErrorKind;
 use crate::lane::Place;
@@ -139,7 +139,7 @@ impl Sending {
         feed: Arc<Feed>,
         recorder: &mut Recorder,
     ) {
-        let referee = Arc::new(Referee {
+        let reviewer = Arc::new(Reviewer {
             settings: self.settings.clone(),
             guard: self.checks.guard.clone(),
             handle: self.checks.handle.clone(),
@@ -155,8 +155,8 @@ impl Sending {
             true => self.settings.slots().saturating_mul(2),
             false => usize::MAX,
         };
-        let rounds = Rounds::new(referee.clone(), feed, self.ordered, most_open);
-        let batch = self.batch(client, rounds.pace(rows)).observe(referee);
+        let rounds = Rounds::new(reviewer.clone(), feed, self.ordered, most_open);
+        let batch = self.batch(client, rounds.pace(rows)).observe(reviewer);
         rounds.run(self.stoppable(batch.stream()), recorder).await;
     }
 

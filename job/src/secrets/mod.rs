@@ -217,9 +217,11 @@ impl Secrets {
     pub fn url_of(&self, attempt: &Attempt<'_>) -> String {
         let (request, url) = (attempt.request, attempt.url);
         // The row's own form has a placeholder even for a value that is too short to look for.
-        let echo = request.data_ref::<Row>().and_then(|row| row.echo.as_ref());
-        let own = echo
-            .and_then(|echo| echo.url.as_deref())
+        let details = request
+            .data_ref::<Row>()
+            .and_then(|row| row.details.as_ref());
+        let own = details
+            .and_then(|details| details.url.as_deref())
             .filter(|_| url == request.url());
         redact(&self.with(request).hide(own.unwrap_or(url)))
     }

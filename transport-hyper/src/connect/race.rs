@@ -63,20 +63,20 @@ impl Race<'_> {
     ) -> io::Result<Box<dyn Socket>> {
         let mut waiting = addresses.starting_order().peekable();
         // Declared first, so that the sockets close before the pool hears of it.
-        let mut spares = Vec::new();
+        let mut extras = Vec::new();
         let mut runners = FuturesUnordered::new();
         let mut first_error = None;
         let mut last_start = self.spawner.now();
         loop {
             let now = self.spawner.now();
-            if waiting.peek().is_some() && runners.len() > spares.len() {
-                match self.pool.spare() {
-                    Some(spare) => spares.push(spare),
+            if waiting.peek().is_some() && runners.len() > extras.len() {
+                match self.pool.extra_socket() {
+                    Some(extra) => extras.push(extra),
                     None if now >= last_start + self.patience => runners.clear(),
                     None => {}
                 }
             }
-            if runners.len() <= spares.len()
+            if runners.len() <= extras.len()
                 && let Some(index) = waiting.next()
             {
                 let address = SocketAddr::new(addresses.list[index], port);

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::task::Waker;
 
-use super::ids::{LinkId, Slot, Ticket};
+use super::ids::{LinkId, Slot, WaiterId};
 use super::link::Link;
 
 /// What the origin's newest connection turned out to speak.
@@ -27,7 +27,7 @@ pub(super) struct Host {
     /// The slots of its idle HTTP/1 connections, oldest first.
     pub(super) idle: VecDeque<Slot>,
     pub(super) links: Vec<Link>,
-    pub(super) waiters: BTreeMap<Ticket, Waker>,
+    pub(super) waiters: BTreeMap<WaiterId, Waker>,
     /// Whether it is in the line for a socket.
     pub(super) in_line: bool,
 }

@@ -10,4 +10,4 @@ pub(super) type LinkId = u64;
 pub(super) type Slot = u32;
 
 /// A waiting request's place in line. Never used twice.
-pub(super) type Ticket = u64;
+pub(super) type WaiterId = u64;

@@ -135,11 +135,11 @@ impl Drop for Dial {
 }
 
 /// Leave for a dial to hold one more socket, while it races two addresses.
-pub(crate) struct Spare(pub(super) Arc<Pool>);
+pub(crate) struct ExtraSocket(pub(super) Arc<Pool>);
 
-impl Drop for Spare {
+impl Drop for ExtraSocket {
     fn drop(&mut self) {
-        self.0.update(State::return_spare);
+        self.0.update(State::return_extra_socket);
     }
 }
 

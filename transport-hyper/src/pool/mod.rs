@@ -16,7 +16,7 @@ use futures_util::future::{AbortHandle, abortable};
 use parking_lot::Mutex;
 use reqflow_core::{Error, ErrorKind, Exchange, Spawner, TransportConfig, TransportError};
 
-pub(crate) use lease::{Dial, Http1Lease, Lease, Spare, StreamLease};
+pub(crate) use lease::{Dial, ExtraSocket, Http1Lease, Lease, StreamLease};
 pub(crate) use link::Ending;
 pub(crate) use state::Miss;
 
@@ -24,7 +24,7 @@ use crate::connection::Http1;
 use crate::habits::Advice;
 use crate::origin::Address;
 use crate::tcp::Tcp;
-use ids::{HostId, Ticket};
+use ids::{HostId, WaiterId};
 use state::{Chore, Grant, State};
 
 /// A connection that fell idle this recently has only just been read.
@@ -71,7 +71,7 @@ impl Pool {
             let (host, grant) = self.update(|state| state.request(address));
             let grant = match grant {
                 Ok(grant) => grant,
-                Err(ticket) => self.wait(host, ticket).await,
+                Err(waiter_id) => self.wait(host, waiter_id).await,
             };
             match grant {
                 Grant::Http1(connection, since) => {
@@ -110,8 +110,9 @@ impl Pool {
         self.state.lock().load()
     }
 
-    pub(crate) fn spare(self: &Arc<Self>) -> Option<Spare> {
-        self.update(State::take_spare).then(|| Spare(self.clone()))
+    pub(crate) fn extra_socket(self: &Arc<Self>) -> Option<ExtraSocket> {
+        self.update(State::take_extra_socket)
+            .then(|| ExtraSocket(self.clone()))
     }
 
     /// Closes every idle connection, and says whether there were any.
@@ -142,18 +143,18 @@ impl Pool {
         }
     }
 
-    async fn wait(self: &Arc<Self>, host: HostId, ticket: Ticket) -> Grant {
+    async fn wait(self: &Arc<Self>, host: HostId, waiter_id: WaiterId) -> Grant {
         let mut waiter = Waiter {
             pool: self,
             host,
-            ticket: Some(ticket),
+            waiter_id: Some(waiter_id),
         };
         let grant = poll_fn(|cx| {
-            let grant = self.update(|state| state.collect(host, ticket, cx.waker()));
+            let grant = self.update(|state| state.collect(host, waiter_id, cx.waker()));
             grant.map_or(Poll::Pending, Poll::Ready)
         })
         .await;
-        waiter.ticket.take();
+        waiter.waiter_id.take();
         grant
     }
 
@@ -203,18 +204,20 @@ fn is_open(tcp: &Tcp, idle: Duration, exchange: &Exchange) -> bool {
     (exchange.is_idempotent() && idle < JUST_NOW) || tcp.is_quiet()
 }
 
-/// A place in line, given up if it is dropped with its ticket.
+/// A place in line, given up if it is dropped with its id.
 struct Waiter<'a> {
     pool: &'a Arc<Pool>,
     host: HostId,
-    ticket: Option<Ticket>,
+    waiter_id: Option<WaiterId>,
 }
 
 impl Drop for Waiter<'_> {
     fn drop(&mut self) {
-        let Some(ticket) = self.ticket else { return };
+        let Some(waiter_id) = self.waiter_id else {
+            return;
+        };
         let (pool, host) = (self.pool.clone(), self.host);
-        match pool.update(|state| state.leave(host, ticket)) {
+        match pool.update(|state| state.leave(host, waiter_id)) {
             Some(Grant::Http1(connection, _)) => Http1Lease::new(pool, host, connection).put_back(),
             Some(Grant::Stream(link, connection, _)) => {
                 drop(StreamLease::new(pool, (host, link), connection));

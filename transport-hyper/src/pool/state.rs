@@ -10,7 +10,7 @@ use slab::Slab;
 
 use super::host::{Host, Protocol};
 use super::idle::{Idle, IdleList, Kept};
-use super::ids::{HostId, LinkId, Slot, Ticket};
+use super::ids::{HostId, LinkId, Slot, WaiterId};
 use super::link::{Ending, Link};
 use crate::connection::{Capacity, Http1, Http2};
 use crate::origin::Address;
@@ -51,7 +51,7 @@ pub(super) struct State {
     /// The hosts that want a socket. They take turns.
     line: VecDeque<HostId>,
     /// What waiters have been given, and have not yet come for.
-    granted: HashMap<Ticket, Grant>,
+    granted: HashMap<WaiterId, Grant>,
     last_id: u64,
     expiring: bool,
     closed: bool,
@@ -68,29 +68,36 @@ impl State {
     }
 
     /// Gives a request an open connection, or else a place in line.
-    pub(super) fn request(&mut self, address: Address<'_>) -> (HostId, Result<Grant, Ticket>) {
+    pub(super) fn request(&mut self, address: Address<'_>) -> (HostId, Result<Grant, WaiterId>) {
         let id = self.host_id(address);
         let grant = self.reuse(id).ok_or_else(|| {
-            let ticket = self.next_id();
-            self.hosts[id].waiters.insert(ticket, Waker::noop().clone());
+            let waiter_id = self.next_id();
+            self.hosts[id]
+                .waiters
+                .insert(waiter_id, Waker::noop().clone());
             self.settle(id);
-            ticket
+            waiter_id
         });
         (id, grant)
     }
 
     /// Takes what a waiter was given. If that is nothing yet, `waker` hears when it is.
-    pub(super) fn collect(&mut self, id: HostId, ticket: Ticket, waker: &Waker) -> Option<Grant> {
-        self.granted.remove(&ticket).or_else(|| {
-            self.hosts[id].waiters.insert(ticket, waker.clone());
+    pub(super) fn collect(
+        &mut self,
+        id: HostId,
+        waiter_id: WaiterId,
+        waker: &Waker,
+    ) -> Option<Grant> {
+        self.granted.remove(&waiter_id).or_else(|| {
+            self.hosts[id].waiters.insert(waiter_id, waker.clone());
             None
         })
     }
 
     /// Takes a waiter out of line. What it had been given is the caller's to return.
-    pub(super) fn leave(&mut self, id: HostId, ticket: Ticket) -> Option<Grant> {
-        self.granted.remove(&ticket).or_else(|| {
-            self.hosts[id].waiters.remove(&ticket);
+    pub(super) fn leave(&mut self, id: HostId, waiter_id: WaiterId) -> Option<Grant> {
+        self.granted.remove(&waiter_id).or_else(|| {
+            self.hosts[id].waiters.remove(&waiter_id);
             self.settle(id);
             None
         })
@@ -192,11 +199,11 @@ impl State {
     }
 
     /// Takes a socket that belongs to no host, unless that would jump the line.
-    pub(super) fn take_spare(&mut self) -> bool {
+    pub(super) fn take_extra_socket(&mut self) -> bool {
         self.line.is_empty() && self.take_socket()
     }
 
-    pub(super) fn return_spare(&mut self) {
+    pub(super) fn return_extra_socket(&mut self) {
         self.sockets -= 1;
         self.serve_line();
     }
@@ -312,8 +319,8 @@ impl State {
 
     /// Gives `grant` to the host's longest waiter, which must exist.
     fn grant(&mut self, id: HostId, grant: Grant) {
-        let (ticket, waker) = self.hosts[id].waiters.pop_first().expect("someone waits");
-        self.granted.insert(ticket, grant);
+        let (waiter_id, waker) = self.hosts[id].waiters.pop_first().expect("someone waits");
+        self.granted.insert(waiter_id, grant);
         self.chores.push(Chore::Wake(waker));
     }
 

@@ -7,7 +7,7 @@ use futures_util::{StreamExt, stream};
 use http::header::{CONTENT_DISPOSITION, CONTENT_ENCODING, CONTENT_TYPE};
 
 use super::{Failure, Runner, gzip};
-use crate::engine::job::Job;
+use crate::engine::call::Call;
 use crate::seams::Body;
 use crate::values::Response;
 
@@ -16,16 +16,16 @@ const GLIMPSE: usize = 1 << 10;
 
 impl Runner {
     /// Gives an encoded body back, with whether it is to be decompressed.
-    pub(super) async fn spare_archive(
+    pub(super) async fn keep_archive_packed(
         &mut self,
-        job: &Job,
+        call: &Call,
         head: &Response,
         mut body: Body,
     ) -> Result<(Body, bool), Failure> {
         if !is_gzip_archive(head) {
             return Ok((body, true));
         }
-        let start = self.glimpse(job, &mut body).await?;
+        let start = self.glimpse(call, &mut body).await?;
         // Servers label the archive's own compression as an encoding. Few add another.
         let decodes = holds_gzip(&start);
         Ok((
@@ -35,10 +35,10 @@ impl Runner {
     }
 
     /// Takes the start of a body.
-    async fn glimpse(&mut self, job: &Job, body: &mut Body) -> Result<Bytes, Failure> {
+    async fn glimpse(&mut self, call: &Call, body: &mut Body) -> Result<Bytes, Failure> {
         let mut start = Vec::new();
         while start.len() < GLIMPSE {
-            let Some(chunk) = self.next_chunk(job, body, u64::MAX).await? else {
+            let Some(chunk) = self.next_chunk(call, body, u64::MAX).await? else {
                 *body = Body::from(Bytes::new());
                 break;
             };

@@ -11,7 +11,7 @@ use super::receive::stated_length;
 use super::spool::Spool;
 use super::version::Version;
 use super::{Failure, Remedy, Runner};
-use crate::engine::job::Job;
+use crate::engine::call::Call;
 use crate::policy::Sign;
 use crate::seams::{Body, Spawner};
 use crate::values::{Error, ErrorKind, Partial, Response, Sink};
@@ -20,7 +20,7 @@ use crate::values::{Error, ErrorKind, Partial, Response, Sink};
 /// earn another, so only a server that doles out a file in crumbs runs out of them.
 const FREE_ATTEMPTS: u64 = 100;
 
-/// What a job knows of its download from one attempt to the next.
+/// What a call knows of its download from one attempt to the next.
 pub(in crate::engine) struct Download {
     sink: Arc<dyn Sink>,
     start: Option<Start>,
@@ -39,7 +39,7 @@ struct Start {
 enum Holder {
     /// An earlier request left them.
     Sink(Partial),
-    /// The lock is never taken. It lets a job be shared, though a writer cannot be.
+    /// The lock is never taken. It lets a call be shared, though a writer cannot be.
     Spool(Mutex<Spool>),
 }
 
@@ -61,8 +61,8 @@ impl Download {
     }
 
     /// Asks for the rest, if there is a start. `headers` are about to be sent.
-    pub(super) fn ask_for_rest(&self, job: &Job, defaults: &HeaderMap, headers: &mut HeaderMap) {
-        if let Some(start) = self.start.as_ref().filter(|_| may_continue(job, defaults)) {
+    pub(super) fn ask_for_rest(&self, call: &Call, defaults: &HeaderMap, headers: &mut HeaderMap) {
+        if let Some(start) = self.start.as_ref().filter(|_| may_continue(call, defaults)) {
             start.version.ask_from(start.length, headers);
         }
     }
@@ -92,7 +92,7 @@ impl Start {
     /// The spool that a 206 adds to, and where its range ends. `head` becomes that of the whole.
     async fn go_on(
         self,
-        job: &Job,
+        call: &Call,
         sink: &Arc<dyn Sink>,
         head: &mut Response,
         spawner: &dyn Spawner,
@@ -102,7 +102,7 @@ impl Start {
             length,
             holder,
         } = self;
-        let range = version.range_in(&job.request, head);
+        let range = version.range_in(&call.request, head);
         let range = range.filter(|range| range.start == length);
         let (range, whole) = range
             .zip(version.length())
@@ -132,35 +132,39 @@ impl Runner {
     /// another request, and one that fails in any other way is discarded.
     pub(super) async fn download(
         &mut self,
-        job: &Job,
+        call: &Call,
         download: &mut Download,
         mut head: Response,
         body: Body,
     ) -> Result<Response, Failure> {
         let engine = self.engine.clone();
         let spawner = &*engine.spawner;
-        let may_continue = may_continue(job, &engine.settings.headers);
+        let may_continue = may_continue(call, &engine.settings.headers);
         let is_range = head.status() == StatusCode::PARTIAL_CONTENT;
         let (mut spool, end) = match download.start.take_if(|_| may_continue && is_range) {
-            Some(start) => start.go_on(job, &download.sink, &mut head, spawner).await?,
-            None if job.request.sinks(head.status()) => {
+            Some(start) => {
+                start
+                    .go_on(call, &download.sink, &mut head, spawner)
+                    .await?
+            }
+            None if call.request.sinks(head.status()) => {
                 download.start = None;
                 let has_whole = may_continue && head.status() == StatusCode::OK;
-                let version = || Version::of(&job.request, &head, stated_length(job, &head));
+                let version = || Version::of(&call.request, &head, stated_length(call, &head));
                 let version = has_whole.then(version).flatten();
                 (Spool::new(download.sink.clone(), version), u64::MAX)
             }
-            None => return self.without_body(job, download, head, body).await,
+            None => return self.without_body(call, download, head, body).await,
         };
 
         let offset = spool.length();
-        let poured = self.pour(job, &mut head, body, &mut spool, end).await;
+        let poured = self.pour(call, &mut head, body, &mut spool, end).await;
         let whole = poured.and_then(|()| spool.check_whole());
         let mut failure = match whole {
             Err(cut) if cut.remedy == Remedy::Retry => cut,
             Err(stopped) if stopped.remedy == Remedy::Stop => return Err(stopped),
             whole => {
-                return match whole.and_then(|()| self.rule(job, head)) {
+                return match whole.and_then(|()| self.rule(call, head)) {
                     Ok(reply) => spool.finish(spawner).await.map(|()| reply),
                     Err(failure) => spool.discard(spawner).await.and(Err(failure)),
                 };
@@ -184,12 +188,12 @@ impl Runner {
     /// A reply that has nothing for the sink.
     async fn without_body(
         &mut self,
-        job: &Job,
+        call: &Call,
         download: &mut Download,
         mut head: Response,
         body: Body,
     ) -> Result<Response, Failure> {
-        if download.start.is_some() && may_continue(job, &self.engine.settings.headers) {
+        if download.start.is_some() && may_continue(call, &self.engine.settings.headers) {
             let reading = self
                 .seen
                 .reading
@@ -203,17 +207,17 @@ impl Runner {
                 return Err(start_afresh("the server would not send the rest"));
             }
         }
-        *head.body_mut() = self.collect(job, &mut head, body).await?;
-        self.rule(job, head)
+        *head.body_mut() = self.collect(call, &mut head, body).await?;
+        self.rule(call, head)
     }
 }
 
 /// Whether the current hop is a GET of a whole resource. A caller's own range is left as it is.
-fn may_continue(job: &Job, defaults: &HeaderMap) -> bool {
+fn may_continue(call: &Call, defaults: &HeaderMap) -> bool {
     let has_range = |headers: &HeaderMap| headers.contains_key(header::RANGE);
-    job.hop.method(&job.request) == Method::GET
-        && job.hop_is_idempotent()
-        && !has_range(job.request.header_map())
+    call.hop.method(&call.request) == Method::GET
+        && call.hop_is_idempotent()
+        && !has_range(call.request.header_map())
         && !has_range(defaults)
 }
 

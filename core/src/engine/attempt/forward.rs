@@ -7,7 +7,7 @@ use futures_channel::mpsc;
 
 use super::receive::{AWAITED, open};
 use super::{Failure, Remedy, Runner};
-use crate::engine::job::Job;
+use crate::engine::call::Call;
 use crate::seams::Body;
 use crate::values::{Error, Response};
 
@@ -21,20 +21,20 @@ impl Runner {
     /// Rules on `head` alone and, if it is accepted, passes it and `body` to `caller`.
     pub(super) async fn forward(
         &mut self,
-        job: &Job,
+        call: &Call,
         mut head: Response,
         body: Body,
         mut caller: mpsc::Sender<Piece>,
     ) -> Result<Response, Failure> {
-        let decodes = self.decodes(job, &head);
-        let (mut body, _) = open(job, &mut head, body, u64::MAX, decodes)?;
-        let head = self.rule(job, head)?;
+        let decodes = self.decodes(call, &head);
+        let (mut body, _) = open(call, &mut head, body, u64::MAX, decodes)?;
+        let head = self.rule(call, head)?;
         let forwarding = async {
-            self.hand_over(job, Piece::Head(head.clone()), &mut caller)
+            self.hand_over(call, Piece::Head(head.clone()), &mut caller)
                 .await?;
-            while let Some(chunk) = self.next_chunk(job, &mut body, u64::MAX).await? {
+            while let Some(chunk) = self.next_chunk(call, &mut body, u64::MAX).await? {
                 if !chunk.is_empty() {
-                    self.hand_over(job, Piece::Chunk(chunk), &mut caller)
+                    self.hand_over(call, Piece::Chunk(chunk), &mut caller)
                         .await?;
                 }
             }
@@ -50,7 +50,7 @@ impl Runner {
     /// The timeout then starts again.
     async fn hand_over(
         &mut self,
-        job: &Job,
+        call: &Call,
         piece: Piece,
         caller: &mut mpsc::Sender<Piece>,
     ) -> Result<(), Failure> {
@@ -58,7 +58,7 @@ impl Runner {
             caller.start_send(piece)?;
             poll_fn(|cx| caller.poll_ready(cx)).await
         };
-        let taken = self.watch.guard_untimed(job, taken).await;
+        let taken = self.watch.guard_untimed(call, taken).await;
         self.watch.restart();
         let taken = taken.map_err(|interrupt| interrupt.failure(AWAITED))?;
         taken.map_err(|_| Failure::new(Error::stopped(), Remedy::Stop))

@@ -7,11 +7,11 @@ use std::time::Duration;
 use bytes::{Buf, Bytes};
 use futures_util::future::{Either, select};
 
+use super::buffer_pool::BufferPool;
 use super::receive::{AWAITED, within};
-use super::spares::Spares;
 use super::{Failure, Remedy, Runner};
 use crate::engine::budget::{Claim, SMALL};
-use crate::engine::job::Job;
+use crate::engine::call::Call;
 use crate::seams::{Body, BodyReader};
 use crate::values::{Error, ErrorKind, Response};
 
@@ -30,7 +30,7 @@ const MARGIN: usize = 64;
 
 /// A body so far. Its buffer grows only into room that its claim has.
 #[derive(Default)]
-struct Partial {
+struct BodyBuffer {
     buffer: Vec<u8>,
     /// Where the body starts in the buffer.
     start: usize,
@@ -39,7 +39,7 @@ struct Partial {
     /// The length that the head states, or else 0.
     stated: usize,
     claim: Option<Claim>,
-    spares: Option<Arc<Spares>>,
+    buffer_pool: Option<Arc<BufferPool>>,
     kept_server_waiting: bool,
 }
 
@@ -47,25 +47,25 @@ impl Runner {
     /// Reads `body`, whose length is `stated` unless that is 0.
     pub(super) async fn gather(
         &mut self,
-        job: &Job,
+        call: &Call,
         head: &Response,
         mut body: Body,
         stated: u64,
     ) -> Result<Bytes, Failure> {
-        let mut partial = Partial {
+        let mut partial = BodyBuffer {
             head: head.weight(),
             stated: isize::try_from(stated).unwrap_or(0) as usize,
-            ..Partial::default()
+            ..BodyBuffer::default()
         };
         loop {
-            let chunk = match self.read_on(job, &mut body, &mut partial).await {
+            let chunk = match self.read_on(call, &mut body, &mut partial).await {
                 Ok(Some(chunk)) => chunk,
-                Ok(None) => return Ok(partial.finish(job)),
+                Ok(None) => return Ok(partial.finish(call)),
                 Err(failure) => return Err(partial.excuse(failure)),
             };
             if partial.buffer.len() + chunk.len() > partial.buffer.capacity() {
                 let needed = partial.len() + chunk.len();
-                self.grow(job, &mut partial, needed).await?;
+                self.grow(call, &mut partial, needed).await?;
             }
             partial.buffer.extend_from_slice(&chunk);
         }
@@ -74,9 +74,9 @@ impl Runner {
     /// The next chunk, which is empty if its bytes went straight into `partial`.
     async fn read_on(
         &mut self,
-        job: &Job,
+        call: &Call,
         body: &mut Body,
-        partial: &mut Partial,
+        partial: &mut BodyBuffer,
     ) -> Result<Option<Bytes>, Failure> {
         // Only a buffer that can hold the whole body is offered.
         let buffer = match partial.start {
@@ -85,7 +85,7 @@ impl Runner {
         };
         let before = buffer.len();
         let next = poll_fn(|cx| body.poll_chunk(cx, buffer));
-        let next = self.watch.guard(job, next).await;
+        let next = self.watch.guard(call, next).await;
         let chunk = next
             .map_err(|interrupt| interrupt.failure(AWAITED))?
             .transpose()?;
@@ -97,8 +97,8 @@ impl Runner {
 
     async fn grow(
         &mut self,
-        job: &Job,
-        partial: &mut Partial,
+        call: &Call,
+        partial: &mut BodyBuffer,
         needed: usize,
     ) -> Result<(), Failure> {
         let longest = match partial.stated {
@@ -111,13 +111,13 @@ impl Runner {
         } else {
             let claim = partial
                 .claim
-                .get_or_insert_with(|| self.engine.budget.claim(job));
+                .get_or_insert_with(|| self.engine.budget.claim(call));
             let wanted = (2 * needed).min(longest);
-            let room = match claim.ask(job, head + wanted, head + stated) {
+            let room = match claim.ask(call, head + wanted, head + stated) {
                 Some(room) => room,
                 None => {
                     let since = self.engine.spawner.now();
-                    let room = self.wait_for_room(job, claim).await?;
+                    let room = self.wait_for_room(call, claim).await?;
                     partial.kept_server_waiting |=
                         self.engine.spawner.now() - since >= HARMLESS_PAUSE;
                     room
@@ -128,24 +128,24 @@ impl Runner {
         // A body that had to grow in steps shows that memory is short, so its buffer is not kept.
         let is_reusable = size == stated && partial.buffer.capacity() <= SMALL;
         let Self { engine, .. } = self;
-        let spares = is_reusable.then(|| engine.spares.for_size(size, &*engine.spawner));
-        partial.resize(size, spares.flatten());
+        let buffer_pool = is_reusable.then(|| engine.buffer_pool.for_size(size, &*engine.spawner));
+        partial.resize(size, buffer_pool.flatten());
         Ok(())
     }
 
     /// A reply that waits holds slots, which the consumer that it waits for may need. So no wait
     /// on a consumer that has stalled lasts.
-    async fn wait_for_room(&mut self, job: &Job, claim: &Claim) -> Result<usize, Failure> {
+    async fn wait_for_room(&mut self, call: &Call, claim: &Claim) -> Result<usize, Failure> {
         loop {
-            job.mailbox.note_lack_of_room();
-            let (read, clock) = (job.mailbox.read(), &self.engine.spawner);
+            call.mailbox.note_lack_of_room();
+            let (read, clock) = (call.mailbox.read(), &self.engine.spawner);
             let room = select(claim.granted(), clock.sleep_until(clock.now() + MAX_PAUSE));
-            let room = self.watch.guard_untimed(job, room).await;
+            let room = self.watch.guard_untimed(call, room).await;
             match room.map_err(|interrupt| interrupt.failure(AWAITED))? {
                 Either::Left((room, _)) => return Ok(room),
                 // It cannot be had again, so its server must not be left to hang up.
-                Either::Right(_) if !job.hop_is_idempotent() => claim.insist(),
-                Either::Right(_) if job.mailbox.note_stall_at(read) => {
+                Either::Right(_) if !call.hop_is_idempotent() => claim.insist(),
+                Either::Right(_) if call.mailbox.note_stall_at(read) => {
                     let why = "the reply was dropped until earlier outcomes have been read";
                     let error = Error::new(ErrorKind::Connection, why);
                     return Err(Failure::new(error, Remedy::Refetch));
@@ -156,22 +156,22 @@ impl Runner {
     }
 }
 
-impl Partial {
+impl BodyBuffer {
     fn len(&self) -> usize {
         self.buffer.len() - self.start
     }
 
-    fn resize(&mut self, size: usize, spares: Option<Arc<Spares>>) {
-        match &spares {
-            Some(spares) => {
-                let mut buffer = spares.take(MARGIN + size + MARGIN);
+    fn resize(&mut self, size: usize, buffer_pool: Option<Arc<BufferPool>>) {
+        match &buffer_pool {
+            Some(buffer_pool) => {
+                let mut buffer = buffer_pool.take(MARGIN + size + MARGIN);
                 buffer.resize(MARGIN, 0);
                 buffer.extend_from_slice(&self.buffer[self.start..]);
                 (self.buffer, self.start) = (buffer, MARGIN);
             }
             None => self.buffer.reserve_exact(size - self.len()),
         }
-        self.spares = spares;
+        self.buffer_pool = buffer_pool;
     }
 
     /// A connection that breaks after it was left unread is not the server's fault.
@@ -182,15 +182,15 @@ impl Partial {
         failure
     }
 
-    fn finish(mut self, job: &Job) -> Bytes {
+    fn finish(mut self, call: &Call) -> Bytes {
         if let Some(claim) = self.claim.take() {
             claim.settle(self.head + self.len());
-            job.mailbox.keep_claim(job.index, claim);
+            call.mailbox.keep_claim(call.index, claim);
         }
         // It keeps its margins, for the next body of this length.
         self.buffer.shrink_to(self.buffer.len() + self.start);
-        let mut body = match self.spares {
-            Some(spares) => spares.lend(self.buffer),
+        let mut body = match self.buffer_pool {
+            Some(buffer_pool) => buffer_pool.lend(self.buffer),
             None => self.buffer.into(),
         };
         body.advance(self.start);

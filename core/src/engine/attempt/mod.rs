@@ -2,6 +2,7 @@
 
 #[cfg(feature = "gzip")]
 mod archive;
+mod buffer_pool;
 #[cfg(feature = "gzip")]
 mod decode;
 mod download;
@@ -13,7 +14,6 @@ mod pour;
 mod receive;
 mod review;
 mod rule;
-mod spares;
 mod spool;
 mod upload;
 mod version;
@@ -29,14 +29,14 @@ use futures_util::task::AtomicWaker;
 use futures_util::{FutureExt, TryFutureExt};
 use http::{Method, StatusCode};
 
+pub(super) use buffer_pool::SharedBufferPool;
 pub(super) use download::Download;
 pub(crate) use forward::Piece;
 pub(super) use review::Next;
-pub(super) use spares::SharedSpares;
 
 use super::Engine;
-use super::job::{Job, Witness};
-use super::scheduler::{Brief, WorkerId};
+use super::call::{Call, Witness};
+use super::scheduler::{Admission, WorkerId};
 use crate::observers::Span;
 use crate::policy::{Reading, Remedy, Statement, is_redirect};
 use crate::seams::{Body, Exchange, RequestBody, TransportError};
@@ -48,7 +48,7 @@ const MAX_RESENDS: u32 = 2;
 
 pub(super) enum Ending {
     Accepted(Response),
-    /// The job's hop has moved on from this method and URL.
+    /// The call's hop has moved on from this method and URL.
     Redirected(Box<(Method, Url)>),
     Failed(Failure),
 }
@@ -119,7 +119,7 @@ impl Seen {
 pub(super) struct Runner {
     engine: Arc<Engine>,
     worker: WorkerId,
-    brief: Brief,
+    admission: Admission,
     witness: Option<Box<Witness>>,
     exchange: Exchange,
     watch: Watch,
@@ -129,13 +129,13 @@ pub(super) struct Runner {
 }
 
 impl Runner {
-    pub(super) fn new(engine: Arc<Engine>, worker: WorkerId, bell: Arc<AtomicWaker>) -> Self {
+    pub(super) fn new(engine: Arc<Engine>, worker: WorkerId, waker: Arc<AtomicWaker>) -> Self {
         Self {
             worker,
-            brief: Brief::plain(engine.started),
+            admission: Admission::plain(engine.started),
             witness: None,
             exchange: Exchange::new(engine.spawner.clone(), true),
-            watch: Watch::new(engine.spawner.clone(), bell, engine.started),
+            watch: Watch::new(engine.spawner.clone(), waker, engine.started),
             seen: Seen::default(),
             span: Span::none(),
             running: false,
@@ -143,9 +143,9 @@ impl Runner {
         }
     }
 
-    /// Rung when the worker has a new job, or its job is cancelled.
-    pub(super) fn bell(&self) -> &AtomicWaker {
-        self.watch.bell()
+    /// Woken when the worker has a new call, or its call is cancelled.
+    pub(super) fn waker(&self) -> &AtomicWaker {
+        self.watch.waker()
     }
 
     /// Completes once a blocking call that outlived the attempt has returned, if there is one.
@@ -158,20 +158,20 @@ impl Runner {
         self.witness.take()
     }
 
-    pub(super) async fn run(&mut self, job: &mut Job, brief: Brief) -> Ending {
-        if job.last_error.take().is_some() || job.attempts == 0 {
-            job.attempts += 1;
+    pub(super) async fn run(&mut self, call: &mut Call, admission: Admission) -> Ending {
+        if call.last_error.take().is_some() || call.attempts == 0 {
+            call.attempts += 1;
         }
-        let default_timeout = self.engine.settings.timeout(job.hop_is_idempotent());
-        let timeout = job.request.details().timeout.unwrap_or(default_timeout);
-        self.watch.start(timeout, brief.admitted);
-        (self.exchange.timeout, self.exchange.is_rated) = (Some(timeout), brief.is_rated);
-        (self.brief, self.seen) = (brief, Seen::default());
+        let default_timeout = self.engine.settings.timeout(call.hop_is_idempotent());
+        let timeout = call.request.details().timeout.unwrap_or(default_timeout);
+        self.watch.start(timeout, admission.admitted);
+        (self.exchange.timeout, self.exchange.is_rated) = (Some(timeout), admission.is_rated);
+        (self.admission, self.seen) = (admission, Seen::default());
         self.running = true;
-        let span = job.span();
+        let span = call.span();
         let result = {
             // Pinned before it is wrapped, so that it is not copied.
-            let attempt = pin!(self.attempt(job));
+            let attempt = pin!(self.attempt(call));
             let mut attempt = AssertUnwindSafe(attempt).catch_unwind();
             poll_fn(|cx| span.in_scope(|| attempt.poll_unpin(cx))).await
         };
@@ -184,7 +184,7 @@ impl Runner {
             Err(panic) => {
                 let error = Error::panicked("the transport, a hook or a classifier", &*panic);
                 #[cfg(feature = "testing")]
-                job.mailbox.pass_on_failed_test(panic);
+                call.mailbox.pass_on_failed_test(panic);
                 self.failed(Failure::new(error, Remedy::Stop))
             }
         };
@@ -192,10 +192,10 @@ impl Runner {
             ending = self.close_upload(&upload, ending);
         }
         if let (Some(response), Destination::Nowhere | Destination::StatusOnly) =
-            (ending.response_mut(), job.request.destination())
+            (ending.response_mut(), call.request.destination())
         {
             response.body_mut().clear();
-            if job.request.is_status_only() {
+            if call.request.is_status_only() {
                 response.drop_headers();
             }
         }
@@ -226,89 +226,93 @@ impl Runner {
     }
 
     /// Readies the exchange, so that a failure before sending tells nothing of the attempt before.
-    fn mark_unsent(&mut self, job: &Job) {
-        self.exchange.begin(&job.request, true, false);
+    fn mark_unsent(&mut self, call: &Call) {
+        self.exchange.begin(&call.request, true, false);
         self.exchange.connecting();
     }
 
     /// Waits for `work`, whose failure leaves the request unsent.
     async fn before_sending<T>(
         &mut self,
-        job: &Job,
+        call: &Call,
         work: impl Future<Output = Result<T, Error>>,
     ) -> Result<T, Failure> {
-        let waited = self.watch.guard_unsent(job, work).await;
+        let waited = self.watch.guard_unsent(call, work).await;
         let result = waited.map_err(|interrupt| interrupt.failure("not sent"))?;
         result.map_err(|error| Failure::new(error, Remedy::Stop))
     }
 
-    async fn attempt(&mut self, job: &mut Job) -> Result<Ending, Failure> {
-        if let Some(pieces) = &job.request.details().upload
-            && !job.hop.turned_to_get()
+    async fn attempt(&mut self, call: &mut Call) -> Result<Ending, Failure> {
+        if let Some(pieces) = &call.request.details().upload
+            && !call.hop.turned_to_get()
         {
-            Box::pin(self.open_upload(job, pieces)).await?;
+            Box::pin(self.open_upload(call, pieces)).await?;
         }
-        if let Some(hook) = &job.mailbox.options().before_send {
-            self.mark_unsent(job);
-            if let Some(wait) = hook(&job.request) {
-                Box::pin(self.before_sending(job, wait)).await?;
+        if let Some(hook) = &call.mailbox.options().before_send {
+            self.mark_unsent(call);
+            if let Some(wait) = hook(&call.request) {
+                Box::pin(self.before_sending(call, wait)).await?;
             }
         }
-        if let Destination::Sink(sink) = job.request.destination() {
-            job.download.get_or_insert_with(|| Download::new(sink));
+        if let Destination::Sink(sink) = call.request.destination() {
+            call.download.get_or_insert_with(|| Download::new(sink));
         }
-        let (mut response, body) = self.send(job).await?;
-        if !job.request.is_status_only() {
+        let (mut response, body) = self.send(call).await?;
+        if !call.request.is_status_only() {
             response.detach_headers();
         }
-        self.read_head(job, &response);
+        self.read_head(call, &response);
 
         if is_redirect(response.status(), response.headers())
-            && !job.is_witness
-            && self.engine.settings.max_redirects(&job.request) > 0
+            && !call.is_witness
+            && self.engine.settings.max_redirects(&call.request) > 0
         {
-            return Box::pin(self.follow(job, response, body)).await;
+            return Box::pin(self.follow(call, response, body)).await;
         }
-        if let Some(mut download) = job.download.take() {
-            let result = Box::pin(self.download(job, &mut download, response, body)).await;
-            job.download = Some(download);
+        if let Some(mut download) = call.download.take() {
+            let result = Box::pin(self.download(call, &mut download, response, body)).await;
+            call.download = Some(download);
             return result.map(Ending::Accepted);
         }
-        match job.request.destination() {
+        match call.request.destination() {
             Destination::Nowhere | Destination::StatusOnly if !self.needs_words(&response) => {
-                self.skim(job, &response, body).await?
+                self.skim(call, &response, body).await?
             }
             Destination::Memory
-                if let Some(caller) = job.pieces()
+                if let Some(caller) = call.pieces()
                     && response.status().is_success() =>
             {
-                let forwarding = self.forward(job, response, body, caller.clone());
+                let forwarding = self.forward(call, response, body, caller.clone());
                 return Box::pin(forwarding).await.map(Ending::Accepted);
             }
-            _ => *response.body_mut() = self.collect(job, &mut response, body).await?,
+            _ => *response.body_mut() = self.collect(call, &mut response, body).await?,
         }
-        self.rule(job, response).map(Ending::Accepted)
+        self.rule(call, response).map(Ending::Accepted)
     }
 
-    async fn send(&mut self, job: &Job) -> Result<(Response, Body), Failure> {
+    async fn send(&mut self, call: &Call) -> Result<(Response, Body), Failure> {
         let Self {
             engine,
             exchange,
             watch,
             seen,
-            brief,
+            admission,
             worker,
             ..
         } = self;
-        let transport = job.transport.as_ref().unwrap_or(&engine.transport);
-        let (mut resends, mut awaits_write) = (0, brief.is_rated);
+        let transport = call.transport.as_ref().unwrap_or(&engine.transport);
+        let (mut resends, mut awaits_write) = (0, admission.is_rated);
         loop {
-            exchange.begin(&job.request, job.hop_is_idempotent(), job.hop.left_origin());
+            exchange.begin(
+                &call.request,
+                call.hop_is_idempotent(),
+                call.hop.left_origin(),
+            );
             seen.unsent = false;
-            seen.bytes_sent = job.hop.body(&job.request).len() as u64;
-            let mut request = job.hop.to_http(&job.request, &engine.settings.headers);
-            if let Some(download) = &job.download {
-                download.ask_for_rest(job, &engine.settings.headers, request.headers_mut());
+            seen.bytes_sent = call.hop.body(&call.request).len() as u64;
+            let mut request = call.hop.to_http(&call.request, &engine.settings.headers);
+            if let Some(download) = &call.download {
+                download.ask_for_rest(call, &engine.settings.headers, request.headers_mut());
             }
             let request = request.map(|whole| match &watch.upload {
                 Some(upload) => RequestBody::streamed(upload),
@@ -316,7 +320,7 @@ impl Runner {
             });
             let mut sending = transport
                 .send(request, exchange)
-                .map_ok(|reply| job.hop.response(reply));
+                .map_ok(|reply| call.hop.response(reply));
             let sending = poll_fn(|cx| {
                 let poll = sending.poll_unpin(cx);
                 if awaits_write && exchange.may_have_sent() {
@@ -328,7 +332,7 @@ impl Runner {
                 }
                 poll
             });
-            let sent = watch.guard(job, sending).await;
+            let sent = watch.guard(call, sending).await;
             let awaited = || {
                 if exchange.may_have_sent() {
                     "no reply"
@@ -343,7 +347,7 @@ impl Runner {
             seen.unsent = !error.may_have_run(exchange);
             resends += 1;
             // A rate has to know of every write.
-            let may_resend = resends <= MAX_RESENDS && !brief.is_rated && !job.must_abort();
+            let may_resend = resends <= MAX_RESENDS && !admission.is_rated && !call.must_abort();
             let is_spent = watch.upload.as_ref().is_some_and(|body| body.is_spent());
             if !error.is_undelivered() || !seen.unsent || !may_resend || is_spent {
                 return Err(error.into());
@@ -353,17 +357,17 @@ impl Runner {
 
     async fn follow(
         &mut self,
-        job: &mut Job,
+        call: &mut Call,
         response: Response,
         body: Body,
     ) -> Result<Ending, Failure> {
         // The body is read only to keep the connection, so a fault in it does not matter.
-        let _ = self.skim(job, &response, body).await;
-        let method = job.hop.method(&job.request).clone();
-        let from = job.hop.url().clone();
-        let max_redirects = self.engine.settings.max_redirects(&job.request);
-        match job.hop.follow(
-            &job.request,
+        let _ = self.skim(call, &response, body).await;
+        let method = call.hop.method(&call.request).clone();
+        let from = call.hop.url().clone();
+        let max_redirects = self.engine.settings.max_redirects(&call.request);
+        match call.hop.follow(
+            &call.request,
             response.status(),
             response.headers(),
             max_redirects,

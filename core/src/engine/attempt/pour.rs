@@ -6,7 +6,7 @@ use super::download::start_afresh;
 use super::receive::{AWAITED, open, stated_length};
 use super::spool::Spool;
 use super::{Failure, Remedy, Runner};
-use crate::engine::job::Job;
+use crate::engine::call::Call;
 use crate::seams::Body;
 use crate::values::{Error, ErrorKind, Response};
 
@@ -20,7 +20,7 @@ impl Runner {
     /// `end` is where the reply's range ends in the file.
     pub(super) async fn pour(
         &mut self,
-        job: &Job,
+        call: &Call,
         head: &mut Response,
         body: Body,
         spool: &mut Spool,
@@ -28,17 +28,22 @@ impl Runner {
     ) -> Result<(), Failure> {
         let engine = self.engine.clone();
         let (settings, clock) = (&engine.settings, &*engine.spawner);
-        let has_own_timeout = job.request.details().timeout.or(settings.timeout).is_some();
-        let is_open_ended = !has_own_timeout && stated_length(job, head).is_none();
+        let has_own_timeout = call
+            .request
+            .details()
+            .timeout
+            .or(settings.timeout)
+            .is_some();
+        let is_open_ended = !has_own_timeout && stated_length(call, head).is_none();
         let cutoff = is_open_ended.then(|| clock.now() + MAX_OPEN_ENDED);
 
-        let decodes = self.decodes(job, head);
+        let decodes = self.decodes(call, head);
         #[cfg(feature = "gzip")]
         let (body, decodes) = match decodes {
-            true => self.spare_archive(job, head, body).await?,
+            true => self.keep_archive_packed(call, head, body).await?,
             false => (body, false),
         };
-        let (mut body, _) = open(job, head, body, settings.max_sink_body, decodes)?;
+        let (mut body, _) = open(call, head, body, settings.max_sink_body, decodes)?;
 
         let mut next_milestone = 0;
         loop {
@@ -47,7 +52,7 @@ impl Runner {
                 self.watch.restart();
             }
             let Some(chunk) = self
-                .next_chunk(job, &mut body, settings.max_sink_body)
+                .next_chunk(call, &mut body, settings.max_sink_body)
                 .await?
             else {
                 return Ok(());
@@ -63,7 +68,7 @@ impl Runner {
                 return Err(start_afresh("the server sent more than its range"));
             }
             if spool.push(chunk) {
-                let flushed = self.watch.guard_untimed(job, spool.flush(clock)).await;
+                let flushed = self.watch.guard_untimed(call, spool.flush(clock)).await;
                 flushed.map_err(|interrupt| interrupt.failure(AWAITED))??;
             }
         }

@@ -5,7 +5,7 @@ use futures_util::StreamExt;
 use http::{Method, header};
 
 use super::{Failure, Remedy, Runner};
-use crate::engine::job::Job;
+use crate::engine::call::Call;
 use crate::seams::Body;
 use crate::values::{Error, ErrorKind, Response};
 
@@ -19,16 +19,16 @@ pub(super) const AWAITED: &str = "no end to the reply";
 impl Runner {
     pub(super) async fn skim(
         &mut self,
-        job: &Job,
+        call: &Call,
         head: &Response,
         mut body: Body,
     ) -> Result<(), Failure> {
         if let Some(whole) = body.take_whole() {
             return self.count(&whole, u64::MAX);
         }
-        if stated_length(job, head).is_none_or(|length| length <= SKIM_LIMIT) {
+        if stated_length(call, head).is_none_or(|length| length <= SKIM_LIMIT) {
             while self.seen.bytes_received <= SKIM_LIMIT
-                && self.next_chunk(job, &mut body, u64::MAX).await?.is_some()
+                && self.next_chunk(call, &mut body, u64::MAX).await?.is_some()
             {}
         }
         Ok(())
@@ -36,12 +36,12 @@ impl Runner {
 
     pub(super) async fn collect(
         &mut self,
-        job: &Job,
+        call: &Call,
         head: &mut Response,
         mut body: Body,
     ) -> Result<Bytes, Failure> {
         let cap = self.engine.settings.max_body;
-        let decodes = self.decodes(job, head);
+        let decodes = self.decodes(call, head);
         if !decodes && let Some(whole) = body.take_whole() {
             self.count(&whole, cap)?;
             return Ok(match whole.len() {
@@ -49,32 +49,33 @@ impl Runner {
                 _ => whole,
             });
         }
-        let (body, stated) = open(job, head, body, cap, decodes)?;
+        let (body, stated) = open(call, head, body, cap, decodes)?;
         // Boxed, so that the common case above does not carry this one's state around.
-        Box::pin(self.gather(job, head, body, stated)).await
+        Box::pin(self.gather(call, head, body, stated)).await
     }
 
     /// Whether the body is compressed, and the caller has not asked for it as it is.
-    pub(super) fn decodes(&self, job: &Job, head: &Response) -> bool {
+    pub(super) fn decodes(&self, call: &Call, head: &Response) -> bool {
         let wants_identity = || {
-            let mut headers = [job.request.header_map(), &self.engine.settings.headers].into_iter();
+            let mut headers =
+                [call.request.header_map(), &self.engine.settings.headers].into_iter();
             let accepted = headers.find_map(|headers| headers.get(header::ACCEPT_ENCODING));
             accepted.is_some_and(|accepted| accepted.as_bytes().eq_ignore_ascii_case(b"identity"))
         };
         cfg!(feature = "gzip")
             && head.headers().contains_key(header::CONTENT_ENCODING)
-            && !has_no_body(job, head)
-            && !job.request.details().stays_encoded
+            && !has_no_body(call, head)
+            && !call.request.details().stays_encoded
             && !wants_identity()
     }
 
     pub(super) async fn next_chunk(
         &mut self,
-        job: &Job,
+        call: &Call,
         body: &mut Body,
         cap: u64,
     ) -> Result<Option<Bytes>, Failure> {
-        let next = self.watch.guard(job, body.next()).await;
+        let next = self.watch.guard(call, body.next()).await;
         let chunk = next
             .map_err(|interrupt| interrupt.failure(AWAITED))?
             .transpose()?;
@@ -90,7 +91,7 @@ impl Runner {
 
 /// The body, decompressed if `decodes`, and its length if that is known or else 0.
 pub(super) fn open(
-    job: &Job,
+    call: &Call,
     head: &mut Response,
     body: Body,
     cap: u64,
@@ -100,7 +101,7 @@ pub(super) fn open(
         #[cfg(feature = "gzip")]
         return Ok((super::decode::decode(head.headers_mut(), body)?, 0));
     }
-    let length = stated_length(job, head).unwrap_or(0);
+    let length = stated_length(call, head).unwrap_or(0);
     within(length, cap).map(|()| (body, length))
 }
 
@@ -115,12 +116,12 @@ pub(super) fn within(length: u64, cap: u64) -> Result<(), Failure> {
     Err(Failure::new(error, Remedy::None))
 }
 
-fn has_no_body(job: &Job, head: &Response) -> bool {
-    job.hop.method(&job.request) == Method::HEAD || matches!(head.status().as_u16(), 204 | 304)
+fn has_no_body(call: &Call, head: &Response) -> bool {
+    call.hop.method(&call.request) == Method::HEAD || matches!(head.status().as_u16(), 204 | 304)
 }
 
-pub(super) fn stated_length(job: &Job, head: &Response) -> Option<u64> {
-    if has_no_body(job, head) {
+pub(super) fn stated_length(call: &Call, head: &Response) -> Option<u64> {
+    if has_no_body(call, head) {
         return Some(0);
     }
     head.headers()

@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::{Duration, Instant};
 
 use super::{Ending, Failure, Runner};
-use crate::engine::job::{Appeal, Job};
+use crate::engine::call::{Appeal, Call};
 use crate::observers::Span;
 use crate::policy::{Blame, Remedy, Report, Setbacks, Sign};
 use crate::seams::Attempt;
@@ -18,7 +18,7 @@ pub(in crate::engine) enum Next {
 }
 
 /// What follows a failure.
-enum Sequel {
+enum AfterFailure {
     GiveUp,
     /// The server's trouble has outlasted this request's patience.
     Postpone,
@@ -29,9 +29,9 @@ enum Sequel {
 
 impl Failure {
     /// The rule that nothing runs twice by accident. No retry policy can overrule it.
-    fn is_safe_to_repeat(&self, job: &Job) -> bool {
-        let ran = self.error.may_have_run() || (job.hop.is_redirected() && job.may_have_run);
-        !ran || job.hop_is_idempotent() || self.remedy == Remedy::RetryAnyway
+    fn is_safe_to_repeat(&self, call: &Call) -> bool {
+        let ran = self.error.may_have_run() || (call.hop.is_redirected() && call.may_have_run);
+        !ran || call.hop_is_idempotent() || self.remedy == Remedy::RetryAnyway
     }
 }
 
@@ -40,18 +40,18 @@ impl Runner {
     /// depends on whose fault it was.
     pub(in crate::engine) fn review(
         &mut self,
-        job: &mut Job,
+        call: &mut Call,
         ending: Ending,
         now: Instant,
     ) -> (Next, Option<Report>) {
-        self.record(job, &ending, now);
+        self.record(call, &ending, now);
         let failure = match ending {
             Ending::Accepted(response) => {
-                let report = self.report(job, Sign::Fine);
+                let report = self.report(call, Sign::Fine);
                 return (Next::Done(Ok(response)), Some(report));
             }
             Ending::Redirected(_) => {
-                let report = self.report(job, Sign::Fine);
+                let report = self.report(call, Sign::Fine);
                 return (Next::Again(Duration::ZERO), Some(report));
             }
             Ending::Failed(failure) => failure,
@@ -61,56 +61,58 @@ impl Runner {
             (None, Some(_)) => Sign::Fine,
             (None, None) => Sign::without_reply(failure.error.kind(), failure.remedy),
         };
-        let mut report = self.report(job, sign);
-        report.is_repeatable = failure.is_safe_to_repeat(job);
+        let mut report = self.report(call, sign);
+        report.is_repeatable = failure.is_safe_to_repeat(call);
         report.wait = failure.error.retry_after();
         report.words = failure.error.to_string();
         report
             .words
             .extend(self.seen.quote.take().map(|quote| format!(": {quote}")));
-        job.setback = Some((sign, now));
+        call.setback = Some((sign, now));
         let blame = self
             .engine
-            .with_time(now, |s| s.report_failure(self.worker, &report, job));
+            .with_time(now, |s| s.report_failure(self.worker, &report, call));
 
-        let sequel = || self.sequel(&failure, job, sign, blame, now);
+        let sequel = || self.sequel(&failure, call, sign, blame, now);
         let (sequel, error) = (catch_unwind(AssertUnwindSafe(sequel)), failure.error);
         let wait = match sequel {
             Err(panic) => {
                 let error = Error::panicked("the retry policy", &*panic);
                 return (Next::Done(Err(error)), None);
             }
-            Ok(Sequel::GiveUp) => return (Next::Done(Err(error)), None),
-            Ok(Sequel::Postpone) => {
+            Ok(AfterFailure::GiveUp) => return (Next::Done(Err(error)), None),
+            Ok(AfterFailure::Postpone) => {
                 return (
                     Next::Done(Err(error.saying(report.words).postponed())),
                     None,
                 );
             }
-            Ok(Sequel::Wait(wait)) => wait,
-            Ok(Sequel::Appeal(appeal)) => {
-                job.appeal = Some(appeal);
+            Ok(AfterFailure::Wait(wait)) => wait,
+            Ok(AfterFailure::Appeal(appeal)) => {
+                call.appeal = Some(appeal);
                 Appeal::INTERVAL.max(error.retry_after().unwrap_or_default())
             }
         };
-        job.last_error = Some(error);
+        call.last_error = Some(error);
         (Next::Again(wait), None)
     }
 
     /// The report of an attempt that has ended with that sign, or of one that never began.
     #[inline]
-    pub(in crate::engine) fn report(&mut self, job: &Job, sign: Sign) -> Report {
-        let credentials = job.credentials(&self.engine.settings.headers);
+    pub(in crate::engine) fn report(&mut self, call: &Call, sign: Sign) -> Report {
+        let credentials = call.credentials(&self.engine.settings.headers);
         let sent = self.seen.written.max(self.exchange.connected_at());
         Report {
             sign,
-            request: job.id.0,
-            passed_over: job.setbacks.passed_over,
-            has_failed: job.setbacks.has_used_retry() && sign == Sign::Unavailable,
+            request: call.id.0,
+            passed_over: call.setbacks.passed_over,
+            has_failed: call.setbacks.has_used_retry() && sign == Sign::Unavailable,
             is_repeatable: false,
-            is_new_witness: job.is_witness && job.attempts == 1,
+            is_new_witness: call.is_witness && call.attempts == 1,
             denied: sign.is_denial().then(|| credentials.fingerprint()),
-            sent: sent.map_or(self.brief.admitted, |sent| sent.max(self.brief.admitted)),
+            sent: sent.map_or(self.admission.admitted, |sent| {
+                sent.max(self.admission.admitted)
+            }),
             wait: None,
             stated: std::mem::take(&mut self.seen.stated),
             cost: self.seen.cost.take(),
@@ -118,23 +120,23 @@ impl Runner {
         }
     }
 
-    /// Adds an attempt to its job's history, and tells the observers.
-    fn record(&mut self, job: &mut Job, ending: &Ending, now: Instant) {
+    /// Adds an attempt to its call's history, and tells the observers.
+    fn record(&mut self, call: &mut Call, ending: &Ending, now: Instant) {
         let error = match ending {
             Ending::Failed(failure) => Some(&failure.error),
             _ => None,
         };
         let (method, url) = match ending {
             Ending::Redirected(from) => (&from.0, &from.1),
-            _ => (job.hop.method(&job.request), job.hop.url()),
+            _ => (call.hop.method(&call.request), call.hop.url()),
         };
-        let admitted = self.brief.admitted;
+        let admitted = self.admission.admitted;
         let attempt = Attempt {
-            request: &job.request,
+            request: &call.request,
             method,
             url: url.as_str(),
             host: url.host(),
-            number: job.attempts,
+            number: call.attempts,
             status: self.seen.status,
             error,
             may_have_run: error.map_or_else(|| self.seen.may_have_run(), Error::may_have_run),
@@ -148,78 +150,80 @@ impl Runner {
         span.record(&attempt);
         span.in_scope(|| {
             self.engine
-                .tell(&job.mailbox, |observer| observer.attempt(&attempt))
+                .tell(&call.mailbox, |observer| observer.attempt(&attempt))
         });
-        job.in_flight += attempt.duration;
-        job.may_have_run |= attempt.may_have_run;
+        call.in_flight += attempt.duration;
+        call.may_have_run |= attempt.may_have_run;
     }
 
     fn sequel(
         &self,
         failure: &Failure,
-        job: &mut Job,
+        call: &mut Call,
         sign: Sign,
         blame: Blame,
         now: Instant,
-    ) -> Sequel {
+    ) -> AfterFailure {
         let (Failure { error, remedy }, settings) = (failure, &self.engine.settings);
-        if job.is_witness {
+        if call.is_witness {
             // Long enough for other requests to probe too, in case this one has gone for good.
-            return Sequel::Wait(Duration::from_millis(250) + (now - job.taken) / 4);
+            return AfterFailure::Wait(Duration::from_millis(250) + (now - call.taken) / 4);
         }
-        if !failure.is_safe_to_repeat(job) {
-            return Sequel::GiveUp;
+        if !failure.is_safe_to_repeat(call) {
+            return AfterFailure::GiveUp;
         }
-        let own_retry = job.request.details().retry.as_ref();
+        let own_retry = call.request.details().retry.as_ref();
         let retry = own_retry.unwrap_or(&settings.retry);
         let may_retry = retry.retries > 0 && *remedy != Remedy::Stop;
         // Drawn from the clock, so that it is the same in every run on a virtual one.
-        let seed = (now - self.engine.started).as_nanos() as u64 ^ job.id.0.rotate_left(32);
+        let seed = (now - self.engine.started).as_nanos() as u64 ^ call.id.0.rotate_left(32);
         let jitter = fastrand::Rng::with_seed(seed).f64();
         let asked = error.retry_after().unwrap_or_default();
         let fits = asked <= settings.patience;
 
         // It waits in line, where it is postponed with the rest.
         if sign.is_denial() && blame == Blame::Trouble {
-            return Sequel::Wait(Duration::ZERO);
+            return AfterFailure::Wait(Duration::ZERO);
         }
-        if *remedy == Remedy::Resend && job.setbacks.resend() {
+        if *remedy == Remedy::Resend && call.setbacks.resend() {
             // What was never delivered was no try.
-            job.attempts -= 1;
-            return Sequel::Wait(Duration::ZERO);
+            call.attempts -= 1;
+            return AfterFailure::Wait(Duration::ZERO);
         }
         if *remedy == Remedy::Refetch {
-            return Sequel::Wait(Duration::ZERO);
+            return AfterFailure::Wait(Duration::ZERO);
         }
-        job.setbacks.passed_over += u32::from(blame == Blame::Limit);
-        let setbacks = job.setbacks.count();
+        call.setbacks.passed_over += u32::from(blame == Blame::Limit);
+        let setbacks = call.setbacks.count();
         let wait = match (&retry.rule, remedy) {
             (Some(_), Remedy::Stop) => None,
             (Some(rule), _) => match rule(setbacks, error) {
                 Some(wait) => Some(wait),
                 None if sign.is_denial() => None,
-                None => return Sequel::GiveUp,
+                None => return AfterFailure::GiveUp,
             },
             _ if !may_retry => None,
             (None, Remedy::Continue) => {
-                job.setbacks.forgive();
+                call.setbacks.forgive();
                 Some(Duration::ZERO)
             }
             _ if blame >= Blame::Limit && fits => Some(Setbacks::excuse(retry, jitter)),
             (None, Remedy::SlowDown) => {
-                let wait = job.setbacks.refuse(retry, asked, settings.patience, jitter);
-                return wait.map_or(Sequel::Postpone, Sequel::Wait);
+                let wait = call
+                    .setbacks
+                    .refuse(retry, asked, settings.patience, jitter);
+                return wait.map_or(AfterFailure::Postpone, AfterFailure::Wait);
             }
             (None, Remedy::None) => None,
-            (None, _) => job.setbacks.fail(retry, jitter),
+            (None, _) => call.setbacks.fail(retry, jitter),
         };
         match wait {
-            Some(wait) if fits => Sequel::Wait(wait.max(asked)),
-            Some(_) => Sequel::Postpone,
-            None if blame == Blame::Request || !fits => Sequel::GiveUp,
-            None if may_retry => Sequel::Appeal(Appeal::MayProbe),
-            None if sign.is_denial() => Sequel::Appeal(Appeal::OnlyWaits),
-            None => Sequel::GiveUp,
+            Some(wait) if fits => AfterFailure::Wait(wait.max(asked)),
+            Some(_) => AfterFailure::Postpone,
+            None if blame == Blame::Request || !fits => AfterFailure::GiveUp,
+            None if may_retry => AfterFailure::Appeal(Appeal::MayProbe),
+            None if sign.is_denial() => AfterFailure::Appeal(Appeal::OnlyWaits),
+            None => AfterFailure::GiveUp,
         }
     }
 }

@@ -3,7 +3,7 @@
 use http::header::CONTENT_LENGTH;
 
 use super::{Failure, Runner};
-use crate::engine::job::Job;
+use crate::engine::call::Call;
 use crate::policy::{Reading, Sign, Statement, quote};
 use crate::values::{Destination, Error, ErrorKind, Response, Verdict};
 
@@ -13,32 +13,32 @@ const MAX_WORDS: u64 = 16 << 10;
 impl Runner {
     /// Reads what a head says, which holds even if its body never comes.
     #[inline]
-    pub(super) fn read_head(&mut self, job: &Job, head: &Response) {
+    pub(super) fn read_head(&mut self, call: &Call, head: &Response) {
         self.seen.status = Some(head.status());
         self.seen.stated = Statement::of(head.headers());
-        self.seen.reading = (!head.status().is_success()).then(|| self.read(job, head));
+        self.seen.reading = (!head.status().is_success()).then(|| self.read(call, head));
         let sign = self.seen.reading.map_or(Sign::Fine, |reading| reading.sign);
-        if sign != Sign::Fine || self.is_judged_by_body(job) {
+        if sign != Sign::Fine || self.is_judged_by_body(call) {
             return;
         }
-        if self.brief.wants_witness {
-            self.witness = job.witness(false, self.brief.admitted);
+        if self.admission.wants_witness {
+            self.witness = call.witness(false, self.admission.admitted);
         }
-        if self.brief.is_probe {
+        if self.admission.is_probe {
             self.engine.with(|s| s.probe_answered(self.worker));
         }
     }
 
     /// Whether a classifier may yet find trouble behind a good head.
     #[inline]
-    fn is_judged_by_body(&self, job: &Job) -> bool {
+    fn is_judged_by_body(&self, call: &Call) -> bool {
         let classifiers = [
-            &job.request.details().classifier,
+            &call.request.details().classifier,
             &self.engine.settings.classifier,
         ];
         classifiers.into_iter().any(Option::is_some)
-            && matches!(job.request.destination(), Destination::Memory)
-            && job.pieces().is_none()
+            && matches!(call.request.destination(), Destination::Memory)
+            && call.pieces().is_none()
     }
 
     /// Whether the body may tell a spent quota from a passing refusal, or say what to do.
@@ -56,16 +56,16 @@ impl Runner {
             && length().is_none_or(|length: u64| length <= MAX_WORDS)
     }
 
-    fn read(&self, job: &Job, reply: &Response) -> Reading {
-        let credentials = job.credentials(&self.engine.settings.headers);
+    fn read(&self, call: &Call, reply: &Response) -> Reading {
+        let credentials = call.credentials(&self.engine.settings.headers);
         let has_credentials = || credentials.values().next().is_some();
-        let sent = job.request.header_map();
+        let sent = call.request.header_map();
         Reading::of(reply, &self.seen.stated, sent, has_credentials)
     }
 
     /// Decides whether a whole, final reply is a success.
-    pub(super) fn rule(&mut self, job: &Job, response: Response) -> Result<Response, Failure> {
-        let (details, settings) = (job.request.details(), &self.engine.settings);
+    pub(super) fn rule(&mut self, call: &Call, response: Response) -> Result<Response, Failure> {
+        let (details, settings) = (call.request.details(), &self.engine.settings);
         self.seen.cost = details.true_cost.as_ref().and_then(|cost| cost(&response));
         let mut classifiers = [&details.classifier, &settings.classifier].into_iter();
         let verdict = classifiers.find_map(|classify| classify.as_ref()?(&response));
@@ -73,12 +73,12 @@ impl Runner {
         if verdict.map_or(status.is_success(), |verdict| verdict == Verdict::Accept) {
             self.seen.reading = None;
             let is_small = response.body().len() as u64 <= MAX_WORDS;
-            if self.brief.wants_witness && self.is_judged_by_body(job) && is_small {
-                self.witness = job.witness(true, self.brief.admitted);
+            if self.admission.wants_witness && self.is_judged_by_body(call) && is_small {
+                self.witness = call.witness(true, self.admission.admitted);
             }
             return Ok(response);
         }
-        let reading = self.read(job, &response);
+        let reading = self.read(call, &response);
         let reading = verdict.map_or(reading, |verdict| reading.overruled(verdict));
         self.seen.reading = Some(reading);
 
@@ -93,7 +93,7 @@ impl Runner {
         message.extend((reading.wait).map(|wait| format!(", and asks to wait {wait:?}")));
         if reading.sign != Sign::Fine {
             self.witness = None;
-            self.seen.quote = quote(&response, job.credentials(&settings.headers));
+            self.seen.quote = quote(&response, call.credentials(&settings.headers));
         }
         let error = Error::new(kind, message).with_response(response);
         Err(Failure::new(error, reading.remedy))

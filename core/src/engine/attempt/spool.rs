@@ -149,12 +149,12 @@ impl Spool {
 
 async fn off_thread<T: Send + 'static>(
     spawner: &dyn Spawner,
-    job: impl FnOnce() -> io::Result<T> + Send + 'static,
+    call: impl FnOnce() -> io::Result<T> + Send + 'static,
 ) -> Result<T, Failure> {
     let unwritable = |error: io::Error| {
         Error::new(ErrorKind::Sink, format!("cannot write the body: {error}")).with_source(error)
     };
-    let result = unblock(spawner, job)
+    let result = unblock(spawner, call)
         .await
         .and_then(|written| written.map_err(unwritable));
     result.map_err(|error| Failure::new(error, Remedy::Stop))

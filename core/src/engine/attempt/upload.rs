@@ -1,7 +1,7 @@
 //! What an attempt does differently when its request's body is streamed.
 
 use super::{Ending, Failure, Remedy, Runner};
-use crate::engine::job::Job;
+use crate::engine::call::Call;
 use crate::seams::Outgoing;
 use crate::values::Upload;
 
@@ -9,12 +9,12 @@ impl Runner {
     /// Readies the body, so that one that cannot be read fails its request unsent.
     pub(super) async fn open_upload(
         &mut self,
-        job: &Job,
+        call: &Call,
         pieces: &[Upload],
     ) -> Result<(), Failure> {
-        self.mark_unsent(job);
+        self.mark_unsent(call);
         let spawner = self.engine.spawner.clone();
-        let outgoing = self.before_sending(job, Outgoing::open(pieces, &spawner));
+        let outgoing = self.before_sending(call, Outgoing::open(pieces, &spawner));
         self.watch.upload = Some(outgoing.await?);
         Ok(())
     }

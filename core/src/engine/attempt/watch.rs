@@ -10,7 +10,7 @@ use futures_util::task::AtomicWaker;
 
 use super::{Failure, Remedy};
 use crate::engine::alarm::Alarm;
-use crate::engine::job::Job;
+use crate::engine::call::Call;
 use crate::seams::{Outgoing, Spawner};
 use crate::values::{Error, ErrorKind, later};
 
@@ -19,7 +19,7 @@ const MAX_DEADLINE_GRACE: Duration = Duration::from_secs(1);
 
 pub(super) struct Watch {
     clock: Arc<dyn Spawner>,
-    bell: Arc<AtomicWaker>,
+    waker: Arc<AtomicWaker>,
     alarm: Alarm,
     timeout: Duration,
     expires: Instant,
@@ -52,10 +52,10 @@ impl Interrupt {
 }
 
 impl Watch {
-    pub(super) fn new(clock: Arc<dyn Spawner>, bell: Arc<AtomicWaker>, now: Instant) -> Self {
+    pub(super) fn new(clock: Arc<dyn Spawner>, waker: Arc<AtomicWaker>, now: Instant) -> Self {
         Self {
             clock,
-            bell,
+            waker,
             alarm: Alarm::default(),
             timeout: Duration::ZERO,
             expires: now,
@@ -64,8 +64,8 @@ impl Watch {
         }
     }
 
-    pub(super) fn bell(&self) -> &AtomicWaker {
-        &self.bell
+    pub(super) fn waker(&self) -> &AtomicWaker {
+        &self.waker
     }
 
     pub(super) fn start(&mut self, timeout: Duration, now: Instant) {
@@ -81,30 +81,30 @@ impl Watch {
     /// Waits for `work`, unless the attempt has to end first.
     pub(super) async fn guard<T>(
         &mut self,
-        job: &Job,
+        call: &Call,
         work: impl Future<Output = T>,
     ) -> Result<T, Interrupt> {
         let mut work = pin!(work);
         poll_fn(|cx| {
-            if job.must_abort() {
+            if call.must_abort() {
                 return Poll::Ready(Err(Interrupt::Cancelled));
             }
             // Before the clock: a reply that is here is never a timeout, however late we look.
             if let Poll::Ready(value) = work.as_mut().poll(cx) {
                 return Poll::Ready(Ok(value));
             }
-            self.bell.register(cx.waker());
-            if job.must_abort() {
+            self.waker.register(cx.waker());
+            if call.must_abort() {
                 return Poll::Ready(Err(Interrupt::Cancelled));
             }
-            self.poll_time_up(cx, job).map(Err)
+            self.poll_time_up(cx, call).map(Err)
         })
         .await
     }
 
     /// A timer that goes off late shows that the process was suspended or starved, and a runtime
     /// may then run its timers before it reads its sockets. So the attempt gets that time back.
-    fn poll_time_up(&mut self, cx: &mut Context<'_>, job: &Job) -> Poll<Interrupt> {
+    fn poll_time_up(&mut self, cx: &mut Context<'_>, call: &Call) -> Poll<Interrupt> {
         if let Some(moved) = self
             .upload
             .as_ref()
@@ -113,7 +113,7 @@ impl Watch {
             self.expires = self.expires.max(later(moved, self.timeout));
         }
         loop {
-            let (mut expires, mut deadline) = (self.expires, job.deadline);
+            let (mut expires, mut deadline) = (self.expires, call.deadline);
             if let Some(woke) = self.woke {
                 let stretch = |end: Instant, most| match woke.checked_duration_since(end) {
                     Some(lateness) => woke + lateness.min(most),
@@ -138,13 +138,13 @@ impl Watch {
     /// Like [`guard`](Self::guard), with the timeout's clock stopped: the wait is not the server's.
     pub(super) async fn guard_untimed<T>(
         &mut self,
-        job: &Job,
+        call: &Call,
         work: impl Future<Output = T>,
     ) -> Result<T, Interrupt> {
         let now = self.clock.now();
         let left = self.expires.saturating_duration_since(now);
         self.expires = later(now, Duration::MAX);
-        let value = self.guard(job, work).await;
+        let value = self.guard(call, work).await;
         self.expires = self.clock.now() + left;
         value
     }
@@ -153,17 +153,17 @@ impl Watch {
     /// even a request that is not idempotent.
     pub(super) async fn guard_unsent<T>(
         &mut self,
-        job: &Job,
+        call: &Call,
         work: impl Future<Output = T>,
     ) -> Result<T, Interrupt> {
-        let (bell, mut work) = (self.bell.clone(), pin!(work));
+        let (waker, mut work) = (self.waker.clone(), pin!(work));
         let unless_stopped = poll_fn(|cx| {
-            bell.register(cx.waker());
-            match job.may_start() {
+            waker.register(cx.waker());
+            match call.may_start() {
                 true => work.as_mut().poll(cx).map(Ok),
                 false => Poll::Ready(Err(Interrupt::Cancelled)),
             }
         });
-        self.guard_untimed(job, unless_stopped).await?
+        self.guard_untimed(call, unless_stopped).await?
     }
 }

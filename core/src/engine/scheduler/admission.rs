@@ -2,12 +2,12 @@
 
 use std::time::Instant;
 
-use super::crew::{Assignment, Brief, Flight};
 use super::gate::Rule;
 use super::ids::{GateId, QueueId};
 use super::queue::{Path, Queue, Rank};
+use super::workers::{Admission, Assignment, Flight};
 use super::{Scheduler, Timer};
-use crate::engine::job::Job;
+use crate::engine::call::Call;
 use crate::policy::{Blame, Obstacle, Ticket};
 use crate::values::{Bottleneck, Error, ErrorKind};
 
@@ -20,17 +20,17 @@ impl Scheduler {
         while let Some((_, id)) = self.gates[self.client].parked.first() {
             let queue = &self.queues[id];
             let (path, next) = (queue.path, self.next_position(queue));
-            match self.first_obstacle(id, &queue.jobs[next]) {
+            match self.first_obstacle(id, &queue.calls[next]) {
                 None => self.admit(id, next),
                 Some((_, Obstacle::Refusal(error))) => {
-                    let mut job = self.take_queued(id, next);
-                    let error = match job.last_error.take() {
+                    let mut call = self.take_queued(id, next);
+                    let error = match call.last_error.take() {
                         Some(own) if error.is_postponed() => error.after(own),
                         // What happened to the request says more than what happened to its host.
                         Some(own) if error.kind() != ErrorKind::InvalidRequest => own,
                         _ => error,
                     };
-                    self.effects.failed.push((job, error));
+                    self.effects.failed.push((call, error));
                     self.requeue(id);
                     continue;
                 }
@@ -56,32 +56,32 @@ impl Scheduler {
         self.feed_batches();
     }
 
-    fn first_obstacle(&self, id: QueueId, job: &Job) -> Option<(GateId, Obstacle)> {
+    fn first_obstacle(&self, id: QueueId, call: &Call) -> Option<(GateId, Obstacle)> {
         let queue = &self.queues[id];
-        if let Some(error) = self.pointless(id, job) {
+        if let Some(error) = self.pointless(id, call) {
             return Some((self.client, Obstacle::Refusal(error)));
         }
         let gates = queue.path.all().iter();
-        let mut doubtful = gates.filter(|&&gate| !self.gates[gate].is_wide_open(job, self.now));
+        let mut doubtful = gates.filter(|&&gate| !self.gates[gate].is_wide_open(call, self.now));
         doubtful.find_map(|&gate| {
-            let obstacle = self.gates[gate].obstacle(job, queue.rank(), &self.headers, self.now);
+            let obstacle = self.gates[gate].obstacle(call, queue.rank(), &self.headers, self.now);
             Some((gate, obstacle?))
         })
     }
 
-    /// The error of a job that there is no use in sending any more.
+    /// The error of a call that there is no use in sending any more.
     #[inline]
-    fn pointless(&self, id: QueueId, job: &Job) -> Option<Error> {
+    fn pointless(&self, id: QueueId, call: &Call) -> Option<Error> {
         let path = self.queues[id].path;
-        if (job.is_witness && self.hold_on(path).is_none())
-            || (job.appeal.is_some() && self.blame(id, job, 0) < Blame::Undecided)
+        if (call.is_witness && self.hold_on(path).is_none())
+            || (call.appeal.is_some() && self.blame(id, call, 0) < Blame::Undecided)
         {
             return Some(Error::stopped());
         }
-        let deadline = job.deadline?;
+        let deadline = call.deadline?;
         // One that has hardly waited always goes, or a host could never show that it is faster now.
         let reply_time = self.gates[path.health()].health().reply_time();
-        let needed = reply_time.min((deadline - job.taken).mul_f64(0.9));
+        let needed = reply_time.min((deadline - call.taken).mul_f64(0.9));
         (self.now + needed > deadline).then(|| {
             let why = "not sent, because the host's replies take longer than its deadline had left";
             Error::new(ErrorKind::Timeout, why)
@@ -92,8 +92,8 @@ impl Scheduler {
     pub(super) fn next_position(&self, queue: &Queue) -> usize {
         let health = self.gates[queue.path.health()].health();
         let allowance = self.gates[queue.path.allowance()].allowance();
-        let failed_at = |&position: &usize| queue.jobs[position].setback.map(|(_, at)| at);
-        let positions = 0..queue.jobs.len();
+        let failed_at = |&position: &usize| queue.calls[position].setback.map(|(_, at)| at);
+        let positions = 0..queue.calls.len();
         let position = if health.probing_since().is_some() || allowance.is_probing() {
             // Those that have failed, and their neighbours, may be all that is wrong with the host.
             positions.rev().take(FEW).min_by_key(failed_at)
@@ -101,8 +101,8 @@ impl Scheduler {
             // Or one request would bear it all, and be taken for the cause.
             // But one that always waited for the doubt to pass could always meet the limit's end.
             let goes_first = |&position: &usize| {
-                let job = &queue.jobs[position];
-                let is_due = job.setbacks.passed_over > 1 && job.attempts % 2 == 1;
+                let call = &queue.calls[position];
+                let is_due = call.setbacks.passed_over > 1 && call.attempts % 2 == 1;
                 is_due && failed_at(&position) < health.worked()
             };
             let order = |position: &usize| failed_at(position).filter(|_| !goes_first(position));
@@ -112,8 +112,8 @@ impl Scheduler {
         };
         let position = position.unwrap_or(0);
         // An ordered consumer at its bound lets only the oldest go.
-        let job = &queue.jobs[position];
-        if job.mailbox.has_room_for(job.index) {
+        let call = &queue.calls[position];
+        if call.mailbox.has_room_for(call.index) {
             position
         } else {
             0
@@ -121,17 +121,18 @@ impl Scheduler {
     }
 
     fn admit(&mut self, id: QueueId, position: usize) {
-        let mut job = self.take_queued(id, position);
-        if job.setback.is_some() && self.blame(id, &job, 0) == Blame::Trouble {
-            job.setbacks.forgive();
+        let mut call = self.take_queued(id, position);
+        if call.setback.is_some() && self.blame(id, &call, 0) == Blame::Trouble {
+            call.setbacks.forgive();
         }
-        job.appeal = None;
-        self.turn += 1;
+        call.appeal = None;
+        self.sequence += 1;
         let queue = &mut self.queues[id];
         queue.in_flight += 1;
-        queue.turn = self.turn;
-        let (path, cost, now) = (queue.path, job.cost(), self.now);
-        self.holdups.admit(queue.held_by.take(), job.taken, now);
+        queue.sequence = self.sequence;
+        let (path, cost, now) = (queue.path, call.cost(), self.now);
+        self.bottlenecks
+            .admit(queue.held_by.take(), call.taken, now);
 
         let has_rates = |&gate: &GateId| self.gates[gate].limiter().has_rates();
         let is_rated = path.limits().iter().any(has_rates);
@@ -144,11 +145,11 @@ impl Scheduler {
         }
         let allowance = self.gates[path.allowance()].allowance_mut();
         let ticket = Ticket {
-            allowance: allowance.admit(cost, job.credentials(&self.headers), now),
-            health: (self.gates[path.health()].health_mut()).admit(job.hop_is_idempotent(), now),
+            allowance: allowance.admit(cost, call.credentials(&self.headers), now),
+            health: (self.gates[path.health()].health_mut()).admit(call.hop_is_idempotent(), now),
             probes_network: self.gates[self.network].network_mut().admit(now),
         };
-        let brief = Brief {
+        let admission = Admission {
             admitted: now,
             is_rated,
             is_probe: ticket.is_probe(),
@@ -156,15 +157,15 @@ impl Scheduler {
         };
         let flight = Flight {
             queue: id,
-            batch: job.mailbox.batch,
-            job: job.id,
+            batch: call.mailbox.batch,
+            call: call.id,
             cost,
             admitted: now,
             written: (!is_rated).then_some(now),
             ticket,
         };
-        self.crew
-            .assign(Assignment { job, brief }, flight, &mut self.effects);
+        self.workers
+            .assign(Assignment { call, admission }, flight, &mut self.effects);
         self.park(id, self.client);
     }
 
@@ -217,8 +218,8 @@ impl Scheduler {
     pub(super) fn obstacle_to_best(&self, gate: GateId) -> Option<Obstacle> {
         let (rank, id) = self.gates[gate].parked.first()?;
         let queue = &self.queues[id];
-        let job = &queue.jobs[self.next_position(queue)];
-        self.gates[gate].obstacle(job, rank, &self.headers, self.now)
+        let call = &queue.calls[self.next_position(queue)];
+        self.gates[gate].obstacle(call, rank, &self.headers, self.now)
     }
 
     pub(super) fn gate_timer_fired(&mut self, id: GateId, due: Instant) {
@@ -240,10 +241,13 @@ impl Scheduler {
     /// Moves a queue to `gate` with its current rank, or off every gate if it has nothing to send.
     fn park(&mut self, id: QueueId, gate: GateId) {
         let queue = &mut self.queues[id];
-        let place = queue.jobs.front().map(|first| match self.gates[gate].rule {
-            Rule::Unread => (gate, Rank::by_age(first)),
-            _ => (gate, queue.rank()),
-        });
+        let place = queue
+            .calls
+            .front()
+            .map(|first| match self.gates[gate].rule {
+                Rule::Unread => (gate, Rank::by_age(first)),
+                _ => (gate, queue.rank()),
+            });
         if let Some((gate, rank)) = std::mem::replace(&mut queue.parked, place) {
             self.gates[gate].parked.remove((rank, id));
         }
@@ -254,6 +258,6 @@ impl Scheduler {
 
     fn hold(&mut self, id: QueueId, why: Bottleneck) {
         self.queues[id].held_by = Some(why);
-        self.holdups.latest = Some(why);
+        self.bottlenecks.latest = Some(why);
     }
 }

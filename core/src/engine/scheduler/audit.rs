@@ -27,7 +27,7 @@ impl Scheduler {
         let (mut waiting, mut parked) = (0, 0);
         for (id, queue) in self.queues.iter() {
             assert!(!queue.is_unused(), "an unused queue was kept");
-            assert_eq!(queue.parked.is_some(), !queue.jobs.is_empty());
+            assert_eq!(queue.parked.is_some(), !queue.calls.is_empty());
             if let Some((gate, rank)) = queue.parked {
                 assert!(queue.path.all().contains(&gate));
                 assert!(self.gates[gate].parked.contains((rank, id)));
@@ -38,9 +38,9 @@ impl Scheduler {
                 *users += 1;
                 *in_flight += queue.in_flight as usize;
             }
-            waiting += queue.jobs.len() + queue.resting.len();
-            for (&job, (_, ready)) in queue.resting.iter().take(2) {
-                assert!(self.timers.contains(&(*ready, Timer::Rested(id, job))));
+            waiting += queue.calls.len() + queue.resting.len();
+            for (&call, (_, ready)) in queue.resting.iter().take(2) {
+                assert!(self.timers.contains(&(*ready, Timer::Rested(id, call))));
             }
         }
         assert_eq!(waiting, self.batches.waiting());

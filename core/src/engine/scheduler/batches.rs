@@ -10,16 +10,16 @@ use super::Scheduler;
 use super::gate::Rule;
 use super::ids::{BatchId, GateId, QueueId};
 use super::queue::Route;
-use crate::engine::job::{Job, JobId};
+use crate::engine::call::{Call, CallId};
 use crate::engine::{BatchOptions, Mailbox};
 use crate::policy::Limiter;
 use crate::values::{Error, Level, Limits, Priority};
 
 /// Even with every slot taken, a batch keeps a request ready for each, up to this many. A worker
 /// then goes straight on to the next, though the consumer gets its turn only after all the workers.
-const MAX_SPARE: usize = 256;
+const MAX_STANDBY: usize = 256;
 
-struct Batch {
+struct BatchState {
     mailbox: Arc<Mailbox>,
     limits: GateId,
     unread: GateId,
@@ -33,7 +33,7 @@ struct Batch {
 
 #[derive(Default)]
 pub(super) struct Batches {
-    batches: Slab<Batch>,
+    batches: Slab<BatchState>,
     /// Those whose appetite may have changed.
     touched: Vec<BatchId>,
     /// Those that would read ahead if the client had a slot.
@@ -54,16 +54,16 @@ impl Batches {
         self.batches.iter().map(|(_, batch)| batch.waiting).sum()
     }
 
-    pub(super) fn add_waiting(&mut self, job: &Job) {
-        let batch = self.touch_mut(job.mailbox.batch);
+    pub(super) fn add_waiting(&mut self, call: &Call) {
+        let batch = self.touch_mut(call.mailbox.batch);
         batch.waiting += 1;
-        batch.waiting_bytes += job.weight();
+        batch.waiting_bytes += call.weight();
     }
 
-    pub(super) fn remove_waiting(&mut self, job: &Job) {
-        let batch = self.touch_mut(job.mailbox.batch);
+    pub(super) fn remove_waiting(&mut self, call: &Call) {
+        let batch = self.touch_mut(call.mailbox.batch);
         batch.waiting -= 1;
-        batch.waiting_bytes -= job.weight();
+        batch.waiting_bytes -= call.weight();
     }
 
     pub(super) fn touch_all(&mut self) {
@@ -77,7 +77,7 @@ impl Batches {
         }
     }
 
-    fn touch_mut(&mut self, id: BatchId) -> &mut Batch {
+    fn touch_mut(&mut self, id: BatchId) -> &mut BatchState {
         self.touch(id);
         &mut self.batches[id.0]
     }
@@ -94,7 +94,7 @@ impl Scheduler {
             self.now,
         )));
         let mailbox = Mailbox::new(BatchId(entry.key()), options);
-        entry.insert(Batch {
+        entry.insert(BatchState {
             mailbox: mailbox.clone(),
             limits,
             unread: self.gates.add(Rule::Unread),
@@ -134,13 +134,13 @@ impl Scheduler {
         self.cancel_batch(mailbox.batch);
     }
 
-    pub(in crate::engine) fn abandon_single(&mut self, mailbox: &Mailbox, job: JobId) {
+    pub(in crate::engine) fn abandon_single(&mut self, mailbox: &Mailbox, call: CallId) {
         mailbox.mark_abandoned();
-        match self.singles.get(&job) {
-            Some(&queue) => self.fail_waiting(queue, job, Error::stopped()),
+        match self.singles.get(&call) {
+            Some(&queue) => self.fail_waiting(queue, call, Error::stopped()),
             None => self.effects.wakers.extend(
-                self.crew
-                    .ring(|flight| flight.is_some_and(|f| f.job == job)),
+                self.workers
+                    .wakers_where(|flight| flight.is_some_and(|f| f.call == call)),
             ),
         }
         self.dispatch();
@@ -150,11 +150,11 @@ impl Scheduler {
         let batch = self.batches.touch_mut(id);
         let queues: Vec<_> = batch.queues.values().copied().collect();
         let in_flight = self.gates[batch.limits].limiter().in_flight();
-        self.cancel_waiting(&queues, |job| !job.may_start(), &Error::stopped());
+        self.cancel_waiting(&queues, |call| !call.may_start(), &Error::stopped());
         if in_flight > 0 {
             self.effects.wakers.extend(
-                self.crew
-                    .ring(|flight| flight.is_some_and(|f| f.batch == id)),
+                self.workers
+                    .wakers_where(|flight| flight.is_some_and(|f| f.batch == id)),
             );
         }
         self.dispatch();
@@ -185,12 +185,12 @@ impl Scheduler {
                 continue;
             }
             let slots = gate.limiter().concurrency().min(client_slots);
-            let spare = slots.min(MAX_SPARE);
+            let standby = slots.min(MAX_STANDBY);
             let has_slot = gate.limiter().has_slot(Priority::Normal);
             let fits = batch.waiting < self.look_ahead.requests
                 && batch.waiting_bytes < self.look_ahead.bytes;
             let hungry = batch.waiting == 0
-                || (fits && (batch.waiting < spare || (has_slot && client_has_slot)));
+                || (fits && (batch.waiting < standby || (has_slot && client_has_slot)));
             if has_slot && !client_has_slot && !std::mem::replace(&mut batch.starved, true) {
                 self.batches.starved.insert(id);
             }

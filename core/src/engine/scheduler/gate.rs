@@ -10,7 +10,7 @@ use slab::Slab;
 use super::ids::{GateId, QueueId};
 use super::line::Line;
 use super::queue::Rank;
-use crate::engine::job::{Job, JobId, Witness};
+use crate::engine::call::{Call, CallId, Witness};
 use crate::policy::{Allowance, Health, Limiter, Network, Obstacle};
 use crate::values::{Bottleneck, Priority};
 
@@ -22,8 +22,8 @@ pub(super) struct Gate {
     pub(super) timer: Option<Instant>,
     /// How many queues pass through it.
     pub(super) users: u32,
-    /// On an allowance, the deadlines of the jobs in line for it, which a pause may outlast.
-    pub(super) deadlines: BTreeSet<(Instant, QueueId, JobId)>,
+    /// On an allowance, the deadlines of the calls in line for it, which a pause may outlast.
+    pub(super) deadlines: BTreeSet<(Instant, QueueId, CallId)>,
     /// On a gate of health or the network's, a request that was answered.
     pub(super) witness: Option<Box<Witness>>,
     /// The start of the hold that it was last sent for.
@@ -45,20 +45,20 @@ pub(super) enum Rule {
 impl Gate {
     /// A cheap test that most gates pass most of the time. The others need [`obstacle`](Self::obstacle).
     #[inline]
-    pub(super) fn is_wide_open(&self, job: &Job, now: Instant) -> bool {
+    pub(super) fn is_wide_open(&self, call: &Call, now: Instant) -> bool {
         match &self.rule {
             Rule::Limits(limiter) => limiter.is_untimed(now) && limiter.has_slot(Priority::Normal),
             Rule::Allowance(allowance) => allowance.is_untroubled(),
             Rule::Health(health) => health.is_untroubled(),
             Rule::Network(network) => !network.is_holding(),
-            Rule::Unread => job.mailbox.has_room_for(job.index),
+            Rule::Unread => call.mailbox.has_room_for(call.index),
         }
     }
 
     /// `headers` are the client's.
     pub(super) fn obstacle(
         &self,
-        job: &Job,
+        call: &Call,
         rank: Rank,
         headers: &HeaderMap,
         now: Instant,
@@ -66,7 +66,7 @@ impl Gate {
         match &self.rule {
             Rule::Limits(limiter) => {
                 limiter
-                    .obstacle(job.priority(), job.cost(), now)
+                    .obstacle(call.priority(), call.cost(), now)
                     .or_else(|| {
                         let bottleneck = limiter.first_come_first_served()?;
                         self.parked
@@ -76,11 +76,11 @@ impl Gate {
                     })
             }
             Rule::Allowance(allowance) => {
-                allowance.obstacle(job.cost(), job.credentials(headers), now)
+                allowance.obstacle(call.cost(), call.credentials(headers), now)
             }
-            Rule::Health(health) => health.obstacle(job.hop_is_idempotent(), now),
+            Rule::Health(health) => health.obstacle(call.hop_is_idempotent(), now),
             Rule::Network(network) => network.obstacle(now),
-            Rule::Unread if job.mailbox.has_room_for(job.index) => None,
+            Rule::Unread if call.mailbox.has_room_for(call.index) => None,
             Rule::Unread => Some(Obstacle::Busy(Bottleneck::Consumer)),
         }
     }

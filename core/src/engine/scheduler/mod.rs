@@ -13,9 +13,8 @@
 mod admission;
 mod audit;
 mod batches;
-mod crew;
+mod bottlenecks;
 mod gate;
-mod holdups;
 mod ids;
 mod line;
 mod overload;
@@ -24,6 +23,7 @@ mod queue;
 mod trouble;
 mod waiting;
 mod witness;
+mod workers;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -35,28 +35,28 @@ use hashbrown::HashMap;
 use http::HeaderMap;
 use smallvec::SmallVec;
 
-pub(super) use crew::{Assignment, Brief, Landing, WorkerId};
 pub(super) use ids::BatchId;
+pub(super) use workers::{Admission, Assignment, Completion, WorkerId};
 
-use super::job::{Job, JobId};
+use super::call::{Call, CallId};
 use super::settings::WaitBounds;
 use super::{BatchOptions, LookAhead, Mailbox, Settings};
 use crate::observers::Stats;
 use crate::policy::{Limiter, Network, Patience};
 use crate::values::{Error, Level, Limits, Scope, later};
 use batches::Batches;
-use crew::Crew;
+use bottlenecks::Bottlenecks;
 use gate::{Gates, Rule};
-use holdups::Holdups;
 use ids::{GateId, QueueId};
 use peers::Peers;
 use queue::Queues;
+use workers::Workers;
 
 pub(super) struct Scheduler {
     now: Instant,
-    last_job: JobId,
+    last_call: CallId,
     /// Counts admissions and arrivals, so that equal queues take turns.
-    turn: u64,
+    sequence: u64,
     closed: bool,
     patience: Patience,
     look_ahead: LookAhead,
@@ -69,12 +69,12 @@ pub(super) struct Scheduler {
     queues: Queues,
     peers: Peers,
     batches: Batches,
-    crew: Crew,
+    workers: Workers,
     /// Where each request that was sent on its own waits, so that it can be found to cancel it.
-    singles: HashMap<JobId, QueueId>,
+    singles: HashMap<CallId, QueueId>,
     timers: BTreeSet<(Instant, Timer)>,
     clock: Clock,
-    holdups: Holdups,
+    bottlenecks: Bottlenecks,
     effects: Effects,
     /// How much the next [`audit`](Self::audit) may look at, if there are any.
     audit_credit: Option<usize>,
@@ -84,12 +84,12 @@ pub(super) struct Scheduler {
 enum Timer {
     /// A gate may open.
     Gate(GateId),
-    /// A job's backoff ends.
-    Rested(QueueId, JobId),
-    /// A queued job's deadline passes.
-    Deadline(QueueId, JobId),
-    /// A job has waited too long for its first attempt.
-    Overdue(JobId),
+    /// A call's backoff ends.
+    Rested(QueueId, CallId),
+    /// A queued call's deadline passes.
+    Deadline(QueueId, CallId),
+    /// A call has waited too long for its first attempt.
+    Overdue(CallId),
 }
 
 /// The task that runs the timers.
@@ -105,9 +105,9 @@ enum Clock {
 /// What the scheduler wants done once its lock is released.
 #[derive(Default)]
 pub(super) struct Effects {
-    pub(super) failed: Vec<(Box<Job>, Error)>,
+    pub(super) failed: Vec<(Box<Call>, Error)>,
     pub(super) wakers: SmallVec<[Waker; 2]>,
-    pub(super) hired: Vec<(WorkerId, Arc<AtomicWaker>)>,
+    pub(super) new_workers: Vec<(WorkerId, Arc<AtomicWaker>)>,
     pub(super) start_clock: bool,
     /// To be dropped, which may drop a caller's observers.
     pub(super) retired: Vec<Arc<Mailbox>>,
@@ -123,8 +123,8 @@ impl Scheduler {
         )));
         let mut scheduler = Self {
             now,
-            last_job: JobId::default(),
-            turn: 0,
+            last_call: CallId::default(),
+            sequence: 0,
             closed: false,
             patience: settings.patience(),
             look_ahead: settings.look_ahead,
@@ -136,11 +136,11 @@ impl Scheduler {
             queues: Queues::default(),
             peers: Peers::default(),
             batches: Batches::default(),
-            crew: Crew::default(),
+            workers: Workers::default(),
             singles: HashMap::new(),
             timers: BTreeSet::new(),
             clock: Clock::NotStarted,
-            holdups: Holdups::new(now),
+            bottlenecks: Bottlenecks::new(now),
             effects: Effects::default(),
             audit_credit: settings.audit.then_some(0),
         };
@@ -158,71 +158,71 @@ impl Scheduler {
         let Effects {
             failed,
             wakers,
-            hired,
+            new_workers,
             start_clock,
             retired,
         } = &self.effects;
         let nothing = failed.is_empty()
             && wakers.is_empty()
-            && hired.is_empty()
+            && new_workers.is_empty()
             && !start_clock
             && retired.is_empty();
         (!nothing).then(|| std::mem::take(&mut self.effects))
     }
 
-    pub(super) fn submit(&mut self, job: Box<Job>) -> JobId {
-        let overdue = self.overdue_at(&job);
-        self.accept(job);
-        let id = self.last_job;
+    pub(super) fn submit(&mut self, call: Box<Call>) -> CallId {
+        let overdue = self.overdue_at(&call);
+        self.accept(call);
+        let id = self.last_call;
         self.dispatch();
         self.bound_wait(id, overdue);
         id
     }
 
-    fn accept(&mut self, mut job: Box<Job>) {
-        self.last_job.0 += 1;
-        job.id = self.last_job;
-        let ready = job
+    fn accept(&mut self, mut call: Box<Call>) {
+        self.last_call.0 += 1;
+        call.id = self.last_call;
+        let ready = call
             .request
             .details()
             .delay
-            .map_or(self.now, |delay| later(job.taken, delay));
-        self.enqueue(job, ready);
+            .map_or(self.now, |delay| later(call.taken, delay));
+        self.enqueue(call, ready);
     }
 
-    /// Ends a worker's attempt, takes its job back if that goes `again`, and gives it the next.
+    /// Ends a worker's attempt, takes its call back if that goes `again`, and gives it the next.
     pub(super) fn finish(
         &mut self,
         worker: WorkerId,
-        landing: Landing,
-        again: Option<(Box<Job>, Instant)>,
+        completion: Completion,
+        again: Option<(Box<Call>, Instant)>,
     ) -> Option<Assignment> {
-        let flight = self.crew.land(worker);
-        if let Some(report) = &landing.report {
+        let flight = self.workers.complete(worker);
+        if let Some(report) = &completion.report {
             self.report(&flight, report);
         }
-        if let Some(witness) = landing.witness {
+        if let Some(witness) = completion.witness {
             self.keep_witness(self.queues[flight.queue].path, witness);
         }
-        if let Some((job, ready)) = again {
-            self.enqueue(job, ready);
+        if let Some((call, ready)) = again {
+            self.enqueue(call, ready);
         }
         self.release(&flight);
         self.dispatch();
-        self.crew.take(worker)
+        self.workers.take(worker)
     }
 
-    /// Takes back a job that goes again, ahead of the [`finish`](Self::finish) of its attempt.
-    pub(super) fn take_back(&mut self, job: Box<Job>, ready: Instant) {
-        self.enqueue(job, ready);
+    /// Takes back a call that goes again, ahead of the [`finish`](Self::finish) of its attempt.
+    pub(super) fn take_back(&mut self, call: Box<Call>, ready: Instant) {
+        self.enqueue(call, ready);
         self.dispatch();
     }
 
-    /// A worker's next job, or `None` once the engine has closed.
+    /// A worker's next call, or `None` once the engine has closed.
     pub(super) fn poll_assignment(&mut self, worker: WorkerId) -> Poll<Option<Assignment>> {
-        match self.crew.take(worker) {
+        match self.workers.take(worker) {
             None if !self.closed => {
-                self.crew.sleep(worker);
+                self.workers.sleep(worker);
                 Poll::Pending
             }
             assignment => Poll::Ready(assignment),
@@ -240,9 +240,9 @@ impl Scheduler {
             self.timers.pop_first();
             match timer {
                 Timer::Gate(gate) => self.gate_timer_fired(gate, due),
-                Timer::Rested(queue, job) => self.end_rest(queue, job),
-                Timer::Deadline(queue, job) => self.miss_deadline(queue, job),
-                Timer::Overdue(job) => self.shed(job, "it waited too long for its turn"),
+                Timer::Rested(queue, call) => self.end_rest(queue, call),
+                Timer::Deadline(queue, call) => self.miss_deadline(queue, call),
+                Timer::Overdue(call) => self.shed(call, "it waited too long for its turn"),
             }
         }
         self.dispatch();
@@ -282,7 +282,9 @@ impl Scheduler {
             return;
         }
         self.cancel_waiting(&self.queues.ids(), |_| true, &Error::shut_down());
-        self.effects.wakers.extend(self.crew.ring(|_| true));
+        self.effects
+            .wakers
+            .extend(self.workers.wakers_where(|_| true));
         self.wake_clock();
         self.batches.touch_all();
         self.dispatch();
@@ -292,8 +294,8 @@ impl Scheduler {
     pub(super) fn describe(&self, stats: &mut Stats) {
         stats.in_flight = self.gates[self.client].limiter().in_flight();
         stats.waiting = self.batches.waiting();
-        stats.bottleneck = self.holdups.latest.filter(|_| stats.waiting > 0);
-        stats.held_back = self.holdups.totals();
+        stats.bottleneck = self.bottlenecks.latest.filter(|_| stats.waiting > 0);
+        stats.held_back = self.bottlenecks.totals();
     }
 
     fn set_timer(&mut self, due: Instant, timer: Timer) {

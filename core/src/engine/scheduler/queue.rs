@@ -9,7 +9,7 @@ use slab::Slab;
 
 use super::ids::{BatchId, GateId, QueueId};
 use super::peers::{HostGates, Peer};
-use crate::engine::job::{Job, JobId};
+use crate::engine::call::{Call, CallId};
 use crate::values::{Bottleneck, Priority};
 
 /// What the requests of one queue have in common.
@@ -79,14 +79,14 @@ impl Path {
 pub(super) struct Rank {
     priority: Reverse<Priority>,
     in_flight: u32,
-    turn: u64,
+    sequence: u64,
 }
 
 impl Rank {
     /// By age alone, which is how an ordered consumer needs them.
-    pub(super) fn by_age(job: &Job) -> Self {
+    pub(super) fn by_age(call: &Call) -> Self {
         Self {
-            turn: job.id.0,
+            sequence: call.id.0,
             ..Self::default()
         }
     }
@@ -95,14 +95,14 @@ impl Rank {
 pub(super) struct Queue {
     pub(super) route: Route,
     pub(super) path: Path,
-    /// Oldest first, so a job that comes back regains its place.
-    pub(super) jobs: VecDeque<Box<Job>>,
-    /// The jobs that are backing off, and until when.
-    pub(super) resting: BTreeMap<JobId, (Box<Job>, Instant)>,
+    /// Oldest first, so a call that comes back regains its place.
+    pub(super) calls: VecDeque<Box<Call>>,
+    /// The calls that are backing off, and until when.
+    pub(super) resting: BTreeMap<CallId, (Box<Call>, Instant)>,
     pub(super) in_flight: u32,
     /// When it last went, or began to wait.
-    pub(super) turn: u64,
-    /// Set exactly while `jobs` is not empty.
+    pub(super) sequence: u64,
+    /// Set exactly while `calls` is not empty.
     pub(super) parked: Option<(GateId, Rank)>,
     /// What it last had to wait for, since it last went.
     pub(super) held_by: Option<Bottleneck>,
@@ -113,33 +113,35 @@ impl Queue {
         Rank {
             priority: Reverse(self.route.priority),
             in_flight: self.in_flight,
-            turn: self.turn,
+            sequence: self.sequence,
         }
     }
 
-    /// Returns whether `job` is now first.
-    pub(super) fn insert(&mut self, job: Box<Job>) -> bool {
-        let at = match self.jobs.back() {
-            Some(last) if last.id > job.id => self.jobs.partition_point(|other| other.id < job.id),
-            _ => self.jobs.len(),
+    /// Returns whether `call` is now first.
+    pub(super) fn insert(&mut self, call: Box<Call>) -> bool {
+        let at = match self.calls.back() {
+            Some(last) if last.id > call.id => {
+                self.calls.partition_point(|other| other.id < call.id)
+            }
+            _ => self.calls.len(),
         };
-        self.jobs.insert(at, job);
+        self.calls.insert(at, call);
         at == 0
     }
 
-    pub(super) fn position(&self, job: JobId) -> Option<usize> {
-        self.jobs.binary_search_by_key(&job, |job| job.id).ok()
+    pub(super) fn position(&self, call: CallId) -> Option<usize> {
+        self.calls.binary_search_by_key(&call, |call| call.id).ok()
     }
 
-    pub(super) fn waiting(&self) -> impl Iterator<Item = &Job> {
-        self.jobs
+    pub(super) fn waiting(&self) -> impl Iterator<Item = &Call> {
+        self.calls
             .iter()
-            .chain(self.resting.values().map(|(job, _)| job))
-            .map(|job| &**job)
+            .chain(self.resting.values().map(|(call, _)| call))
+            .map(|call| &**call)
     }
 
     pub(super) fn is_unused(&self) -> bool {
-        self.in_flight == 0 && self.jobs.is_empty() && self.resting.is_empty()
+        self.in_flight == 0 && self.calls.is_empty() && self.resting.is_empty()
     }
 }
 
@@ -151,10 +153,10 @@ impl Queues {
         QueueId(self.0.insert(Queue {
             route,
             path,
-            jobs: VecDeque::new(),
+            calls: VecDeque::new(),
             resting: BTreeMap::new(),
             in_flight: 0,
-            turn: 0,
+            sequence: 0,
             parked: None,
             held_by: None,
         }) as u32)

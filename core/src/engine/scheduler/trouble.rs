@@ -3,10 +3,10 @@
 use std::time::{Duration, Instant};
 
 use super::Scheduler;
-use super::crew::{Flight, WorkerId};
 use super::ids::{BatchId, QueueId};
 use super::queue::Path;
-use crate::engine::job::Job;
+use super::workers::{Flight, WorkerId};
+use crate::engine::call::Call;
 use crate::policy::{Blame, Patience, Report, Sign};
 
 /// How long a failure may wait for other requests to show that it was the first of a run. Silence
@@ -17,7 +17,7 @@ const DENIAL_SHOWS_WITHIN: Duration = Duration::from_secs(60);
 impl Scheduler {
     /// A worker's request has been written, which is when rates count it.
     pub(in crate::engine) fn written(&mut self, worker: WorkerId) {
-        let flight = self.crew.flight_mut(worker);
+        let flight = self.workers.flight_mut(worker);
         let (queue, cost, admitted) = (flight.queue, flight.cost, flight.admitted);
         flight.written = Some(self.now);
         for &gate in self.queues[queue].path.limits() {
@@ -31,7 +31,7 @@ impl Scheduler {
 
     /// The head of a good reply to a probe is in. Nobody needs to wait for its body.
     pub(in crate::engine) fn probe_answered(&mut self, worker: WorkerId) {
-        let flight = *self.crew.flight_mut(worker);
+        let flight = *self.workers.flight_mut(worker);
         let path = self.queues[flight.queue].path;
         self.gates[self.network].network_mut().succeed(
             flight.admitted,
@@ -54,13 +54,13 @@ impl Scheduler {
         &mut self,
         worker: WorkerId,
         report: &Report,
-        job: &Job,
+        call: &Call,
     ) -> Blame {
-        let flight = *self.crew.flight_mut(worker);
+        let flight = *self.workers.flight_mut(worker);
         let blame = self.report(&flight, report);
-        let blame = blame.max(self.blame(flight.queue, job, 1));
+        let blame = blame.max(self.blame(flight.queue, call, 1));
         let path = self.queues[flight.queue].path;
-        self.call_witness(path, job);
+        self.call_witness(path, call);
         if report.sign == Sign::Refusing {
             self.fail_deadlines_within_pause(path.allowance());
         }
@@ -74,7 +74,7 @@ impl Scheduler {
         let queue = &self.queues[flight.queue];
         let (path, ticket, now) = (queue.path, flight.ticket, self.now);
         let patience = Patience {
-            backlog: queue.jobs.len() + queue.resting.len(),
+            backlog: queue.calls.len() + queue.resting.len(),
             ..self.patience
         };
 
@@ -119,24 +119,24 @@ impl Scheduler {
         blame
     }
 
-    /// Whose doing a job's latest setback was, by what is known now. `own` of its queue's attempts
-    /// in flight are the job's.
-    pub(super) fn blame(&self, queue: QueueId, job: &Job, own: u32) -> Blame {
-        let Some((sign, failed)) = job.setback else {
+    /// Whose doing a call's latest setback was, by what is known now. `own` of its queue's attempts
+    /// in flight are the call's.
+    pub(super) fn blame(&self, queue: QueueId, call: &Call, own: u32) -> Blame {
+        let Some((sign, failed)) = call.setback else {
             return Blame::Request;
         };
         let queue = &self.queues[queue];
         let health = self.gates[queue.path.health()].health();
         let allowance = self.gates[queue.path.allowance()].allowance();
         let blame = (self.gates[self.network].network().blame(sign, failed))
-            .max(health.blame(sign, job.hop_is_idempotent(), failed))
-            .max(allowance.blame(sign, job.credentials(&self.headers), failed));
+            .max(health.blame(sign, call.hop_is_idempotent(), failed))
+            .max(allowance.blame(sign, call.credentials(&self.headers), failed));
 
         // A batch may read its next request only once this one's slot is free.
         let may_read = own > 0 && queue.route.batch != BatchId::SINGLES;
         let may_show = || {
             if sign.is_denial() {
-                let has_others = may_read || queue.in_flight > own || !queue.jobs.is_empty();
+                let has_others = may_read || queue.in_flight > own || !queue.calls.is_empty();
                 return has_others && self.now < failed + DENIAL_SHOWS_WITHIN;
             }
             let in_flight = self.gates[self.client].limiter().in_flight();

@@ -1,7 +1,7 @@
 //! Witnesses: requests that have been answered before, sent again to tell trouble from bad rows.
 //!
 //! Each host keeps one, and so does the network. When a hold begins, its witness joins the batch of
-//! the request that failed, as a job that passes every limit but has no outcome. It goes again
+//! the request that failed, as a call that passes every limit but has no outcome. It goes again
 //! until the hold is over.
 
 use std::time::{Duration, Instant};
@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use super::Scheduler;
 use super::ids::GateId;
 use super::queue::Path;
-use crate::engine::job::{Job, Witness};
+use crate::engine::call::{Call, Witness};
 
 /// Witnesses are kept this fresh, since pages, hosts and batches come and go.
 const FRESH: Duration = Duration::from_secs(1);
@@ -30,7 +30,7 @@ impl Scheduler {
     }
 
     /// Lines up the witness of whatever has begun to hold, after `failed` has.
-    pub(super) fn call_witness(&mut self, path: Path, failed: &Job) {
+    pub(super) fn call_witness(&mut self, path: Path, failed: &Call) {
         let Some((gate, since)) = self.hold_on(path) else {
             return;
         };
@@ -47,7 +47,7 @@ impl Scheduler {
         }
     }
 
-    /// The gate that a job of this path would probe if it went now, and when its hold began.
+    /// The gate that a call of this path would probe if it went now, and when its hold began.
     pub(super) fn hold_on(&self, path: Path) -> Option<(GateId, Instant)> {
         let network = self.gates[self.network].network().probing_since();
         let host = || self.gates[path.health()].health().probing_since();

@@ -30,7 +30,7 @@ enum Message {
 impl Writer {
     pub(super) fn start(files: Files, today: Date, report: Report) -> io::Result<Self> {
         let (sender, messages) = sync_channel(BACKLOG);
-        let scribe = Scribe {
+        let writer = WriterThread {
             files,
             report,
             day: today,
@@ -40,7 +40,7 @@ impl Writer {
         };
         thread::Builder::new()
             .name("reqflow-log".into())
-            .spawn(move || scribe.run(&messages))?;
+            .spawn(move || writer.run(&messages))?;
         Ok(Self(sender))
     }
 
@@ -58,7 +58,7 @@ impl Writer {
     }
 }
 
-struct Scribe {
+struct WriterThread {
     files: Files,
     report: Report,
     /// The day of the lines in `chunk`.
@@ -70,7 +70,7 @@ struct Scribe {
     loss: Option<(io::Error, usize)>,
 }
 
-impl Scribe {
+impl WriterThread {
     fn run(mut self, messages: &Receiver<Message>) {
         self.prune();
         while let Ok(first) = messages.recv() {

@@ -24,7 +24,7 @@ use crate::json::{Fields, Pointer, is_null, text_of};
 use crate::output::Replies;
 use crate::pages::{Bookmark, template_value};
 use crate::restart::Claim;
-use crate::row::Echo;
+use crate::row::RowDetails;
 use crate::secrets::Secrets;
 use crate::settings::{Assignment, InputFormat, Next, Settings};
 use crate::text::same_name;
@@ -236,7 +236,7 @@ impl Planner {
         Ok(id)
     }
 
-    pub(crate) fn plan(&mut self, subject: Subject<'_>) -> (Request, Echo) {
+    pub(crate) fn plan(&mut self, subject: Subject<'_>) -> (Request, RowDetails) {
         self.plan_with(subject, Variables::Values)
     }
 
@@ -245,10 +245,10 @@ impl Planner {
         self.plan_with(subject, Variables::Placeholders).0
     }
 
-    fn plan_with(&mut self, subject: Subject<'_>, variables: Variables) -> (Request, Echo) {
-        let (row, mut echo, mut url) = (subject.row, Echo::default(), String::new());
+    fn plan_with(&mut self, subject: Subject<'_>, variables: Variables) -> (Request, RowDetails) {
+        let (row, mut details, mut url) = (subject.row, RowDetails::default(), String::new());
         let request = match (
-            self.build(subject, variables, &mut echo, &mut url),
+            self.build(subject, variables, &mut details, &mut url),
             row.flaw,
         ) {
             (Ok(request), None) => request,
@@ -256,19 +256,20 @@ impl Planner {
             (Err(error), None) => refused(format!("{error:#}")),
         };
         if request.host().is_none() {
-            echo.url
+            details
+                .url
                 .get_or_insert(if self.is_bare { row.text.into() } else { url });
         }
-        echo.url = echo.url.map(without_password);
-        (request, echo)
+        details.url = details.url.map(without_password);
+        (request, details)
     }
 
-    /// Fills in `echo` and `url` as far as it gets, for the record of a bad row.
+    /// Fills in `details` and `url` as far as it gets, for the record of a bad row.
     fn build(
         &mut self,
         subject: Subject<'_>,
         variables: Variables,
-        echo: &mut Echo,
+        details: &mut RowDetails,
         url: &mut String,
     ) -> Result<Request> {
         let Subject {
@@ -279,7 +280,7 @@ impl Planner {
         if self.is_bare {
             let (fields, own) = (Fields::default(), Overrides::default().on_page(bookmark));
             let request = self.blueprint.assemble(row.text, &fields, own, variables)?;
-            return self.direct_reply(request, number, &fields, echo);
+            return self.direct_reply(request, number, &fields, details);
         }
         let json = self.json_of(row.text);
         let mut fields = Fields::parse(&json).map_err(|error| {
@@ -289,17 +290,17 @@ impl Planner {
             )
         })?;
         let data = fields.select(|name, _| self.is_data(name));
-        echo.input = data.to_json();
+        details.input = data.to_json();
         let unused = data.select(|name, _| self.blueprint.url.is_none() && self.is_unused(name));
         if self.rows_are_requests() {
             self.warn_of_unused(&unused, row.line);
-            echo.meta = fields.get("meta").map(ToOwned::to_owned);
+            details.meta = fields.get("meta").map(ToOwned::to_owned);
         }
         let defaults = self.defaults.clone();
         for default in defaults.iter() {
             fields.fill(&default.field, &default.value);
         }
-        echo.id = self.id(&fields)?;
+        details.id = self.id(&fields)?;
         let (next, value) = (self.page_template.clone(), &mut None);
         if let Some(next) = &next
             && let Some(name) = next.parameter()
@@ -307,16 +308,16 @@ impl Planner {
             *value = template_value(next, fields.get(name), bookmark)?;
             value.iter().for_each(|value| fields.set(name, value));
         }
-        *url = self.url(&fields, echo)?;
+        *url = self.url(&fields, details)?;
         if let Some(upload) = &self.blueprint.upload
             && let Some(path) = upload.complete(url, &fields)?
         {
-            if let Some(shown) = &mut echo.url {
+            if let Some(shown) = &mut details.url {
                 upload.complete(shown, &fields)?;
             }
             // The form that is shown stays the same when a secret in it changes.
             self.claims
-                .upload(echo.url.as_ref().unwrap_or(url), &path, number)?;
+                .upload(details.url.as_ref().unwrap_or(url), &path, number)?;
         }
         if let Some(doubt) = self.doubt(&fields, &unused) {
             return Err(doubt.into());
@@ -331,7 +332,7 @@ impl Planner {
             own.unwrap_or_default().on_page(bookmark),
             variables,
         )?;
-        self.direct_reply(request, number, &fields, echo)
+        self.direct_reply(request, number, &fields, details)
     }
 
     fn warn_of_unused(&mut self, unused: &Fields<'_>, line: u32) {
@@ -342,7 +343,7 @@ impl Planner {
         }
     }
 
-    fn url(&self, fields: &Fields<'_>, echo: &mut Echo) -> Result<String> {
+    fn url(&self, fields: &Fields<'_>, details: &mut RowDetails) -> Result<String> {
         let Some(template) = &self.blueprint.url else {
             let url = fields.get(&self.url_field).filter(|url| !is_null(url));
             let url = url.with_context(|| format!("the row has no {:?} field", self.url_field))?;
@@ -350,20 +351,20 @@ impl Planner {
             let url = text_of(url)?;
             if let Some(base) = &self.blueprint.base_url {
                 if base.has_variables() {
-                    echo.url = Some(below(&base.render(fields, Variables::Placeholders)?, &url));
+                    details.url = Some(below(&base.render(fields, Variables::Placeholders)?, &url));
                 }
                 return Ok(below(&base.render(fields, Variables::Values)?, &url));
             }
             // A spreadsheet's "Total" or "n/a" must not be taken for a host, and sent secrets.
             let is_word = || !url.is_empty() && !looks_like_url(url.trim_start_matches('/'));
             if self.format == InputFormat::Csv && is_word() {
-                echo.url = Some(url.into());
+                details.url = Some(url.into());
                 bail!("this is not a URL; if it names a host, put https:// before it");
             }
             return Ok(url.into());
         };
         if template.has_variables() {
-            echo.url = Some(template.render(fields, Variables::Placeholders)?);
+            details.url = Some(template.render(fields, Variables::Placeholders)?);
         }
         template.render(fields, Variables::Values)
     }
@@ -374,7 +375,7 @@ impl Planner {
         request: Request,
         number: u32,
         fields: &Fields<'_>,
-        echo: &mut Echo,
+        details: &mut RowDetails,
     ) -> Result<Request> {
         if let Some(packing) = &self.packing {
             // The reply holds the row's answer, so it is read whether it is kept or not.
@@ -404,9 +405,9 @@ impl Planner {
             }
             None => files.by_number(number),
         };
-        echo.file = Some(path.display().to_string());
+        details.file = Some(path.display().to_string());
         let sink = FileSink::new(&path).via(partial_file(&path));
-        echo.is_continued = sink.partial().is_some();
+        details.is_continued = sink.partial().is_some();
         Ok(request.sink(sink))
     }
 }

@@ -1,7 +1,7 @@
 //! Choosing the rows that this run does, and planning their requests.
 
+mod id_index;
 mod planned;
-mod roster;
 
 use std::num::NonZero;
 use std::sync::Arc;
@@ -13,7 +13,7 @@ use reqflow_core::Request;
 use super::plan::{Plan, Prepare};
 use crate::input::{Input, Pass, RawRow, Shuffler};
 use crate::json::Pointer;
-use crate::loan::Lender;
+use crate::memory::MemoryBudget;
 use crate::output::Queue;
 use crate::pages::Paging;
 use crate::request::{Planner, Preview};
@@ -23,21 +23,21 @@ use crate::secrets::Secrets;
 use crate::settings::Settings;
 use crate::shard::{Shard, ShardBy};
 use crate::warning::{Warning, Warnings};
+use id_index::IdIndex;
 pub(super) use planned::Planned;
-use roster::Roster;
 
 /// Goes through the input, leaving out the rows that are done and those of other shards.
 pub(super) struct Feed {
     planner: Mutex<Planner>,
     history: History,
     /// Only if rows have ids.
-    roster: Option<Roster>,
+    id_index: Option<IdIndex>,
     pub paging: Option<Paging>,
     settings: Arc<Settings>,
     cost_from: Option<Arc<Pointer>>,
     prepare: Option<Mutex<Prepare>>,
     warnings: Warnings,
-    lender: Arc<Lender>,
+    memory: Arc<MemoryBudget>,
     secrets: Arc<Secrets>,
     /// Where the journal's entries go, if there is one to write.
     journal: Option<Arc<Queue>>,
@@ -63,14 +63,14 @@ impl Feed {
         });
         let feed = Self {
             paging,
-            roster: has_ids.then(|| Roster::new(identities, journal.clone())),
+            id_index: has_ids.then(|| IdIndex::new(identities, journal.clone())),
             cost_from: plan.settings.cost_from.clone().map(Arc::new),
             planner: Mutex::new(plan.planner),
             history,
             settings: plan.settings,
             prepare: plan.prepare.map(Mutex::new),
             warnings: plan.input.warnings.clone(),
-            lender: Arc::default(),
+            memory: Arc::default(),
             secrets: plan.layout.secrets.clone(),
             journal,
         };
@@ -117,7 +117,7 @@ impl Feed {
 
         let mut rows = input.rows(Pass::Last).with_context(unreadable)?;
         while let Some(row) = rows.next().with_context(unreadable)? {
-            let number = self.enrol(row)?;
+            let number = self.register(row)?;
             if names_files {
                 self.reserve_file(row, number);
             }
@@ -149,12 +149,12 @@ impl Feed {
 
     /// For each row's number, its place in the input. It is empty unless rows have ids.
     pub(super) fn places(&self) -> Vec<u32> {
-        self.roster.as_ref().map_or(Vec::new(), Roster::places)
+        self.id_index.as_ref().map_or(Vec::new(), IdIndex::places)
     }
 
     /// Takes the next row of the input, and returns its number.
-    fn enrol(&self, row: RawRow<'_>) -> Result<u32> {
-        let Some(roster) = &self.roster else {
+    fn register(&self, row: RawRow<'_>) -> Result<u32> {
+        let Some(id_index) = &self.id_index else {
             return Ok(row.line);
         };
         // A row with no id fails, and is known by its text, after a byte that no id has.
@@ -164,7 +164,7 @@ impl Feed {
             String::into_bytes,
         );
         let shard = self.settings.shard;
-        roster.enrol(row.line, &id, || {
+        id_index.register(row.line, &id, || {
             let is_by_host = shard != Shard::WHOLE && self.settings.shard_by == ShardBy::Host;
             let request = is_by_host.then(|| self.plan(row).request);
             let host = request.as_ref().and_then(Request::host);
@@ -173,10 +173,10 @@ impl Feed {
         Ok(self.identify(row).0)
     }
 
-    /// As [`Roster::identify`], for a row that has been enrolled.
+    /// As [`IdIndex::identify`], for a row that has been registered.
     fn identify(&self, row: RawRow<'_>) -> (u32, Option<NonZero<u32>>) {
-        let roster = self.roster.as_ref();
-        roster.map_or((row.line, None), |roster| roster.identify(row.line))
+        let id_index = self.id_index.as_ref();
+        id_index.map_or((row.line, None), |id_index| id_index.identify(row.line))
     }
 
     /// Warns if the settings make another request of `row` than they did in the last run, and
@@ -215,7 +215,7 @@ impl Feed {
     /// A row with an id may have left the input by the next run, so the journal keeps its claim.
     fn reserve_file(&self, row: RawRow<'_>, number: u32) {
         let claims = self.planner.lock().reserve_file(row, number);
-        if let (Some(journal), Some(_)) = (&self.journal, &self.roster) {
+        if let (Some(journal), Some(_)) = (&self.journal, &self.id_index) {
             for claim in claims {
                 journal.note(Entry::Claim(claim));
             }
@@ -230,7 +230,7 @@ impl Feed {
         while left > 0
             && let Some(row) = rows.next()?
         {
-            let number = self.enrol(row)?;
+            let number = self.register(row)?;
             if is_saved(self.history.mark(number)) {
                 self.reserve_file(row, number);
                 left -= 1;
@@ -241,8 +241,8 @@ impl Feed {
 
     /// Whether the row is this shard's, as far as that can be told without its request.
     fn may_be_ours(&self, line: u32) -> bool {
-        match &self.roster {
-            Some(roster) => roster.is_ours(line),
+        match &self.id_index {
+            Some(id_index) => id_index.is_ours(line),
             None => self.settings.shard_by == ShardBy::Host || self.settings.shard.has_line(line),
         }
     }
@@ -251,7 +251,7 @@ impl Feed {
         let shard = self.settings.shard;
         match request.host() {
             // A later page may be on any host.
-            _ if self.roster.is_some() || row.page > 1 => true,
+            _ if self.id_index.is_some() || row.page > 1 => true,
             Some(host) if self.settings.shard_by == ShardBy::Host => shard.has_host(host),
             _ => row.interrupted || shard.has_line(row.line),
         }

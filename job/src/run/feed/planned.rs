@@ -9,17 +9,17 @@ use super::Feed;
 use crate::cost::Bill;
 use crate::input::RawRow;
 use crate::lane::Place;
-use crate::loan::Loan;
+use crate::memory::Reservation;
 use crate::pages::{Bookmark, Page, Trail};
 use crate::request::{Subject, TokenUse, partial_file};
 use crate::restart::Mark;
-use crate::row::{Echo, Journalled, Row, RowId, checksum};
+use crate::row::{Journalled, Row, RowDetails, RowId, checksum};
 use crate::validators::Validators;
 
 /// A row's request, which is not yet counted against any bound.
 pub(in crate::run) struct Planned {
     pub request: Request,
-    echo: Echo,
+    details: RowDetails,
     pub(super) row: Row,
     chain: Option<Chain>,
 }
@@ -30,14 +30,19 @@ struct Chain {
     text: Box<str>,
     first_url: String,
     trail: Mutex<Trail>,
-    _loan: Option<Loan>,
+    _reservation: Option<Reservation>,
 }
 
 impl Planned {
     /// Removes what a killed run left of its body, unless the download can go on from there. This
     /// run may never write there.
     pub(in crate::run) fn remove_partial_file(&self) {
-        if let Some(file) = self.echo.file.as_ref().filter(|_| !self.echo.is_continued) {
+        if let Some(file) = self
+            .details
+            .file
+            .as_ref()
+            .filter(|_| !self.details.is_continued)
+        {
             let _ = std::fs::remove_file(partial_file(file.as_ref()));
         }
     }
@@ -55,34 +60,34 @@ impl Feed {
             number,
             bookmark,
         };
-        let (mut request, mut echo) = self.planner.lock().plan(subject);
+        let (mut request, mut details) = self.planner.lock().plan(subject);
         let mut chain = None;
         if let Some(paging) = &self.paging {
             let first_url = request.url().to_owned();
             let mut trail = paging.trail(&first_url);
             bookmarks.iter().for_each(|bookmark| trail.add(bookmark));
-            request = paging.turn(request, &mut echo, bookmark, &trail);
+            request = paging.request(request, &mut details, bookmark, &trail);
             chain = Some(Chain {
                 text: row.text.into(),
                 first_url,
                 trail: Mutex::new(trail),
-                _loan: None,
+                _reservation: None,
             });
         }
         if let Some(note) = self.history.validators(number) {
             let token = request.data_ref::<Arc<TokenUse>>().cloned();
-            request = Validators::ask(request, note, &echo, move || token.as_ref()?.verdict());
+            request = Validators::ask(request, note, &details, move || token.as_ref()?.verdict());
         }
         let (mut request, mut row) = self.prepare(request, subject);
         if original.is_some() {
             request = request.invalid("an earlier row has the same id");
-            (row.original, echo.file) = (original, None);
+            (row.original, details.file) = (original, None);
         } else if self.recall(&request, &mut row) {
             request = request.invalid("the run ended while this request was under way");
         }
         Planned {
             request,
-            echo,
+            details,
             row,
             chain,
         }
@@ -139,17 +144,20 @@ impl Feed {
     pub(in crate::run) fn finish(&self, planned: Planned, place: Option<Place>) -> Request {
         let Planned {
             request,
-            mut echo,
+            mut details,
             row,
             chain,
         } = planned;
         let Some(chain) = chain else {
-            echo.loan = self.lender.borrow(echo.size());
-            return with_row(request, Row { place, ..row }, echo);
+            details.reservation = self.memory.reserve(details.size());
+            return with_row(request, Row { place, ..row }, details);
         };
-        let _loan = self.lender.borrow(echo.size() + chain.text.len());
-        let request = with_row(request, Row { place, ..row }, echo);
-        request.data(Arc::new(Chain { _loan, ..chain }))
+        let _reservation = self.memory.reserve(details.size() + chain.text.len());
+        let request = with_row(request, Row { place, ..row }, details);
+        request.data(Arc::new(Chain {
+            _reservation,
+            ..chain
+        }))
     }
 
     /// Reads a good reply as a page, if the job has those. Also gives the request for the next
@@ -181,16 +189,16 @@ impl Feed {
                 number: id.number,
                 bookmark,
             };
-            let (first, mut echo) = self.planner.lock().plan(subject);
-            let request = paging.turn(first, &mut echo, bookmark, &trail);
+            let (first, mut details) = self.planner.lock().plan(subject);
+            let request = paging.request(first, &mut details, bookmark, &trail);
             let (request, row) = self.prepare(request, subject);
-            with_row(request, row, echo).data(chain.clone())
+            with_row(request, row, details).data(chain.clone())
         });
         Ok(Some((page, next)))
     }
 }
 
-fn with_row(request: Request, row: Row, echo: Echo) -> Request {
-    let echo = (echo.size() > 0).then(|| Box::new(echo));
-    request.data(Row { echo, ..row })
+fn with_row(request: Request, row: Row, details: RowDetails) -> Request {
+    let details = (details.size() > 0).then(|| Box::new(details));
+    request.data(Row { details, ..row })
 }

@@ -41,17 +41,17 @@ const ODDS: [(Mishap, u32); 9] = [
     (Mishap::TooManyRequests, 10),
 ];
 
-type Tally = Mutex<BTreeMap<Mishap, usize>>;
+type MishapCounts = Mutex<BTreeMap<Mishap, usize>>;
 
 pub(crate) struct Chaos {
     servers: [Server; 4],
     ledger: Arc<Ledger>,
-    tally: Arc<Tally>,
+    tally: Arc<MishapCounts>,
 }
 
 impl Chaos {
     pub(crate) fn start(ledger: &Arc<Ledger>) -> Self {
-        let tally = Arc::<Tally>::default();
+        let tally = Arc::<MishapCounts>::default();
         let servers = [
             Server::builder(),
             Server::builder().tls(Certificate::Good),
@@ -107,7 +107,7 @@ impl fmt::Display for Chaos {
     }
 }
 
-fn reply(request: &Received, ledger: &Ledger, tally: &Tally) -> Reply {
+fn reply(request: &Received, ledger: &Ledger, tally: &MishapCounts) -> Reply {
     let number = request.path()[1..].parse().expect("a path is a number");
     let mishap =
         draw().filter(|&drawn| drawn != Mishap::Refusal || request.version == Version::HTTP_2);

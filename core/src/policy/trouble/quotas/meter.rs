@@ -68,8 +68,8 @@ impl Meter {
     /// What comes back each second.
     fn rate(&self) -> Option<f64> {
         let limit = self.limit.filter(|_| !self.period.is_zero())?;
-        let spared = COURTESY * f64::from(self.is_shared && !self.refills);
-        Some((1.0 - spared) * limit / self.period.saturating_add(JITTER).as_secs_f64())
+        let reserved = COURTESY * f64::from(self.is_shared && !self.refills);
+        Some((1.0 - reserved) * limit / self.period.saturating_add(JITTER).as_secs_f64())
     }
 
     pub(super) fn is_bucket(&self) -> bool {

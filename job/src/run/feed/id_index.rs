@@ -10,14 +10,14 @@ use parking_lot::Mutex;
 use crate::output::Queue;
 use crate::restart::{Entry, Identities};
 
-pub(super) struct Roster {
+pub(super) struct IdIndex {
     identities: Mutex<Identities>,
     /// The numbers of the rows that are sent by other shards.
     foreign: Mutex<HashSet<u32>>,
     journal: Option<Arc<Queue>>,
 }
 
-impl Roster {
+impl IdIndex {
     pub(super) fn new(identities: Identities, journal: Option<Arc<Queue>>) -> Self {
         Self {
             identities: Mutex::new(identities),
@@ -28,7 +28,12 @@ impl Roster {
 
     /// Takes the next row of the input. A row that repeats an id belongs to the shard of the first,
     /// so `is_ours` is asked only about that one.
-    pub(super) fn enrol(&self, line: u32, id: &[u8], is_ours: impl FnOnce() -> bool) -> Result<()> {
+    pub(super) fn register(
+        &self,
+        line: u32,
+        id: &[u8],
+        is_ours: impl FnOnce() -> bool,
+    ) -> Result<()> {
         let named = self.identities.lock().read(line, id)?;
         if let (Some(journal), Some(named)) = (&self.journal, named) {
             journal.note(Entry::Named(named));

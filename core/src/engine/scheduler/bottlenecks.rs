@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use crate::values::Bottleneck;
 
 /// The time before each admission counts against what that request last had to wait for.
-pub(super) struct Holdups {
+pub(super) struct Bottlenecks {
     /// What a queue was last held by.
     pub(super) latest: Option<Bottleneck>,
     /// The admissions in a row that waited for the same thing. It is added up when it ends.
@@ -16,7 +16,7 @@ pub(super) struct Holdups {
     totals: BTreeMap<Bottleneck, Duration>,
 }
 
-impl Holdups {
+impl Bottlenecks {
     pub(super) fn new(now: Instant) -> Self {
         Self {
             latest: None,

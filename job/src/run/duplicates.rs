@@ -9,7 +9,7 @@ use crate::restart::{Fate, Span, Stored};
 use crate::row::RowId;
 
 /// Where each record can be read back, and the rows that wait for one.
-pub(super) struct Namesakes {
+pub(super) struct Duplicates {
     /// The output, or else a temporary copy of it.
     file: File,
     is_copy: bool,
@@ -19,17 +19,17 @@ pub(super) struct Namesakes {
     /// How much of the output is known to have been written.
     written: u64,
     /// By the number of the row whose record they wait for.
-    waiting: HashMap<u32, Vec<Namesake>>,
+    waiting: HashMap<u32, Vec<Duplicate>>,
 }
 
 /// A row that is not sent.
-pub(super) struct Namesake {
+pub(super) struct Duplicate {
     pub id: RowId,
     /// A record with what is its own, such as its line and data.
     pub own: Box<[u8]>,
 }
 
-impl Namesakes {
+impl Duplicates {
     /// For an output that can be read back, and has these records.
     pub(super) fn in_output(file: File, spans: HashMap<u32, Span>) -> io::Result<Self> {
         let length = file.metadata()?.len();
@@ -51,7 +51,7 @@ impl Namesakes {
     }
 
     /// Notes the output's next record, and returns the rows that were waiting for it.
-    pub(super) fn add(&mut self, stored: Stored, text: &[u8]) -> io::Result<Vec<Namesake>> {
+    pub(super) fn add(&mut self, stored: Stored, text: &[u8]) -> io::Result<Vec<Duplicate>> {
         let offset = self.length;
         if self.is_copy {
             self.file.seek(SeekFrom::Start(offset))?;
@@ -62,8 +62,8 @@ impl Namesakes {
         Ok(self.waiting.remove(&stored.id.number).unwrap_or_default())
     }
 
-    pub(super) fn wait_for(&mut self, original: u32, namesake: Namesake) {
-        self.waiting.entry(original).or_default().push(namesake);
+    pub(super) fn wait_for(&mut self, original: u32, duplicate: Duplicate) {
+        self.waiting.entry(original).or_default().push(duplicate);
     }
 
     /// The record of that row and its fate, if it has one yet.

@@ -9,7 +9,7 @@ use serde_json::value::{RawValue, to_raw_value};
 use super::query::{Query, name_of};
 use super::{Bookmark, Paging, Trail};
 use crate::json::text_of;
-use crate::row::Echo;
+use crate::row::RowDetails;
 use crate::settings::{Next, Way};
 
 /// Without `max_pages`, a chain that gets this long is taken to have no end.
@@ -23,18 +23,18 @@ impl Paging {
         trail
     }
 
-    /// The request for the page at `bookmark`, or for the first. `echo` gets the URL to show.
-    pub(crate) fn turn(
+    /// The request for the page at `bookmark`, or for the first. `details` gets the URL to show.
+    pub(crate) fn request(
         &self,
         first: Request,
-        echo: &mut Echo,
+        details: &mut RowDetails,
         bookmark: Option<&Bookmark>,
         trail: &Trail,
     ) -> Request {
         if first.check().is_err() {
             return first;
         }
-        let url = match self.url(first.url(), echo, bookmark) {
+        let url = match self.url(first.url(), details, bookmark) {
             Ok(url) => url,
             Err(error) => return first.invalid(error),
         };
@@ -63,7 +63,7 @@ impl Paging {
     fn url(
         &self,
         first: &str,
-        echo: &mut Echo,
+        details: &mut RowDetails,
         bookmark: Option<&Bookmark>,
     ) -> Result<Option<String>> {
         let Some(next) = self.next().filter(|_| !self.is_templated) else {
@@ -87,15 +87,15 @@ impl Paging {
             (Way::Link | Way::Url(_), Some(place)) => {
                 let has_left_origin = bookmark.is_some_and(|bookmark| bookmark.has_left_origin);
                 let url = self.url_at(place, first, has_left_origin);
-                echo.url = echo.url.as_ref().map(|_| self.secrets.hide(&url).into());
+                details.url = details.url.as_ref().map(|_| self.secrets.hide(&url).into());
                 return Ok(Some(url));
             }
         };
-        let turn = |url: &str| Query::of(url).with(name, &value).to_url();
+        let with_value = |url: &str| Query::of(url).with(name, &value).to_url();
         if bookmark.is_some() {
-            echo.url = echo.url.as_deref().map(turn);
+            details.url = details.url.as_deref().map(with_value);
         }
-        Ok(Some(turn(first)))
+        Ok(Some(with_value(first)))
     }
 
     /// `url` as the journal may hold it: without credentials, which may be others by the time that

@@ -18,13 +18,13 @@ const LARGE: usize = 16 << 10;
 const MAX_KEPT: usize = 128 << 20;
 const LINGER: Duration = Duration::from_secs(1);
 
-/// Finds a client's [`Spares`], which are freed at the first moment after [`LINGER`] at which no
+/// Finds a client's [`BufferPool`], which is freed at the first moment after [`LINGER`] at which no
 /// large body is being read.
 #[derive(Default)]
-pub(in crate::engine) struct SharedSpares(Mutex<Weak<Spares>>);
+pub(in crate::engine) struct SharedBufferPool(Mutex<Weak<BufferPool>>);
 
 #[derive(Default)]
-pub(super) struct Spares(Mutex<Kept>);
+pub(super) struct BufferPool(Mutex<Kept>);
 
 #[derive(Default)]
 struct Kept {
@@ -33,30 +33,33 @@ struct Kept {
     bytes: usize,
 }
 
-/// A body whose buffer goes back to the spares, if they still exist by then.
+/// A body whose buffer goes back to the pool, if that still exists by then.
 struct Lent {
     buffer: Vec<u8>,
-    home: Weak<Spares>,
+    home: Weak<BufferPool>,
 }
 
-impl SharedSpares {
-    /// The spares, if a body of `size` bytes has a use for them.
-    pub(super) fn for_size(&self, size: usize, spawner: &dyn Spawner) -> Option<Arc<Spares>> {
+impl SharedBufferPool {
+    /// The pool, if a body of `size` bytes has a use for it.
+    pub(super) fn for_size(&self, size: usize, spawner: &dyn Spawner) -> Option<Arc<BufferPool>> {
         if size < LARGE {
             return None;
         }
         let mut shared = self.0.lock();
         shared.upgrade().or_else(|| {
-            let spares = Arc::<Spares>::default();
-            *shared = Arc::downgrade(&spares);
-            let (held, pause) = (spares.clone(), spawner.sleep_until(spawner.now() + LINGER));
+            let buffer_pool = Arc::<BufferPool>::default();
+            *shared = Arc::downgrade(&buffer_pool);
+            let (held, pause) = (
+                buffer_pool.clone(),
+                spawner.sleep_until(spawner.now() + LINGER),
+            );
             spawner.spawn(Box::pin(pause.map(|()| drop(held))));
-            Some(spares)
+            Some(buffer_pool)
         })
     }
 }
 
-impl Spares {
+impl BufferPool {
     /// An empty buffer with room for `size` bytes.
     pub(super) fn take(&self, size: usize) -> Vec<u8> {
         let mut kept = self.0.lock();

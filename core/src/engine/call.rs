@@ -17,11 +17,11 @@ use crate::values::{Error, Outcome, Priority, Request, Response, Url, later};
 
 /// Rises in the order that a client took its requests.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct JobId(pub(super) u64);
+pub(crate) struct CallId(pub(super) u64);
 
 /// Always in exactly one place: a queue, a worker, or on its way to being an outcome.
-pub(super) struct Job {
-    pub(super) id: JobId,
+pub(super) struct Call {
+    pub(super) id: CallId,
     pub(super) mailbox: Arc<Mailbox>,
     pub(super) index: usize,
     pub(super) request: Request,
@@ -48,7 +48,7 @@ pub(super) struct Job {
     idempotent: bool,
 }
 
-/// A job's failure is final, unless it turns out to be the first of an outage or a denial.
+/// A call's failure is final, unless it turns out to be the first of an outage or a denial.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Appeal {
     /// It may be sent again to find out.
@@ -74,7 +74,7 @@ pub(super) struct Witness {
     pub(super) answered: Instant,
 }
 
-impl Job {
+impl Call {
     pub(super) fn new(
         mailbox: Arc<Mailbox>,
         index: usize,
@@ -83,7 +83,7 @@ impl Job {
         now: Instant,
     ) -> Box<Self> {
         Box::new(Self {
-            id: JobId::default(),
+            id: CallId::default(),
             mailbox,
             index,
             caller: Span::none(),
@@ -126,7 +126,7 @@ impl Job {
         self.request.weight() + reply.map_or(0, Response::weight)
     }
 
-    /// Gives back the memory of a large reply that failed, before the job waits to go again.
+    /// Gives back the memory of a large reply that failed, before the call waits to go again.
     pub(super) fn drop_large_reply(&mut self) {
         let claim = self.mailbox.take_claim(self.index);
         let reply = self.last_error.as_mut().and_then(Error::response_mut);
@@ -185,15 +185,15 @@ impl Job {
             || (witness.is_single && self.mailbox.batch == BatchId::SINGLES)
     }
 
-    /// A job for a `witness`, in the batch of this one.
+    /// A call for a `witness`, in the batch of this one.
     pub(super) fn beside(&self, witness: Witness, now: Instant) -> Box<Self> {
         let Witness { request, url, .. } = witness;
-        let mut job = Self::new(self.mailbox.clone(), usize::MAX, request, url, now);
-        job.is_witness = true;
+        let mut call = Self::new(self.mailbox.clone(), usize::MAX, request, url, now);
+        call.is_witness = true;
         if witness.left_origin {
-            job.hop.leave_origin();
+            call.hop.leave_origin();
         }
-        job
+        call
     }
 
     /// Whether an attempt in flight should be cut off.

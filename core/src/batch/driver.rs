@@ -16,7 +16,7 @@ use crate::values::{Outcome, Request};
 const STEPS_PER_TURN: u32 = 512;
 
 /// The source may borrow, so it is read here, by whoever polls, and not by a spawned task.
-pub(super) struct Feed<'a> {
+pub(super) struct Driver<'a> {
     handle: BatchHandle,
     source: Option<BoxStream<'a, Request>>,
     taken: usize,
@@ -26,7 +26,7 @@ pub(super) struct Feed<'a> {
     next_index: usize,
 }
 
-impl<'a> Feed<'a> {
+impl<'a> Driver<'a> {
     pub(super) fn start(client: Client, source: Source<'a>, options: BatchOptions) -> Self {
         let mailbox = client.engine().open_batch(options);
         let handle = BatchHandle::new(client, mailbox);
@@ -99,7 +99,7 @@ impl<'a> Feed<'a> {
     }
 }
 
-impl Stream for Feed<'_> {
+impl Stream for Driver<'_> {
     type Item = Outcome;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Outcome>> {
@@ -120,7 +120,7 @@ impl Stream for Feed<'_> {
     }
 }
 
-impl Drop for Feed<'_> {
+impl Drop for Driver<'_> {
     fn drop(&mut self) {
         let shared = &*self.handle.0;
         shared.client.engine().abandon(&shared.mailbox);

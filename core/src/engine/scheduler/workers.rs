@@ -8,21 +8,21 @@ use futures_util::task::AtomicWaker;
 
 use super::Effects;
 use super::ids::{BatchId, QueueId};
-use crate::engine::job::{Job, JobId, Witness};
+use crate::engine::call::{Call, CallId, Witness};
 use crate::policy::{Report, Ticket};
 
 #[derive(Clone, Copy)]
 pub(in crate::engine) struct WorkerId(usize);
 
-/// A job that has been admitted for one attempt.
+/// A call that has been admitted for one attempt.
 pub(in crate::engine) struct Assignment {
-    pub(in crate::engine) job: Box<Job>,
-    pub(in crate::engine) brief: Brief,
+    pub(in crate::engine) call: Box<Call>,
+    pub(in crate::engine) admission: Admission,
 }
 
 /// What the scheduler wants to hear of an attempt, besides how it ends.
 #[derive(Clone, Copy)]
-pub(in crate::engine) struct Brief {
+pub(in crate::engine) struct Admission {
     pub(in crate::engine) admitted: Instant,
     /// When it is written, since a rate counts it.
     pub(in crate::engine) is_rated: bool,
@@ -32,7 +32,7 @@ pub(in crate::engine) struct Brief {
     pub(in crate::engine) wants_witness: bool,
 }
 
-impl Brief {
+impl Admission {
     pub(in crate::engine) fn plain(admitted: Instant) -> Self {
         Self {
             admitted,
@@ -44,7 +44,7 @@ impl Brief {
 }
 
 /// What a worker brings back from an attempt.
-pub(in crate::engine) struct Landing {
+pub(in crate::engine) struct Completion {
     /// `None` if it has been made already.
     pub(in crate::engine) report: Option<Report>,
     pub(in crate::engine) witness: Option<Box<Witness>>,
@@ -55,7 +55,7 @@ pub(in crate::engine) struct Landing {
 pub(super) struct Flight {
     pub(super) queue: QueueId,
     pub(super) batch: BatchId,
-    pub(super) job: JobId,
+    pub(super) call: CallId,
     pub(super) cost: u32,
     pub(super) admitted: Instant,
     /// When the rates counted it.
@@ -65,67 +65,67 @@ pub(super) struct Flight {
 
 /// There are as many workers as there have ever been attempts in flight at once.
 #[derive(Default)]
-pub(super) struct Crew {
-    desks: Vec<Desk>,
-    /// A stack, so that a worker that has just finished gets the next job and needs no waking.
+pub(super) struct Workers {
+    states: Vec<WorkerState>,
+    /// A stack, so that a worker that has just finished gets the next call and needs no waking.
     free: Vec<WorkerId>,
 }
 
 #[derive(Default)]
-struct Desk {
-    bell: Arc<AtomicWaker>,
+struct WorkerState {
+    waker: Arc<AtomicWaker>,
     asleep: bool,
     flight: Option<Flight>,
-    /// The job of that flight, until the worker picks it up.
+    /// The call of that flight, until the worker picks it up.
     assignment: Option<Assignment>,
 }
 
-impl Crew {
+impl Workers {
     pub(super) fn assign(&mut self, work: Assignment, flight: Flight, effects: &mut Effects) {
         let worker = self.free.pop().unwrap_or_else(|| {
-            let (worker, desk) = (WorkerId(self.desks.len()), Desk::default());
-            effects.hired.push((worker, desk.bell.clone()));
-            self.desks.push(desk);
+            let (worker, state) = (WorkerId(self.states.len()), WorkerState::default());
+            effects.new_workers.push((worker, state.waker.clone()));
+            self.states.push(state);
             worker
         });
-        let desk = &mut self.desks[worker.0];
-        (desk.assignment, desk.flight) = (Some(work), Some(flight));
-        if std::mem::take(&mut desk.asleep) {
-            effects.wakers.extend(desk.bell.take());
+        let state = &mut self.states[worker.0];
+        (state.assignment, state.flight) = (Some(work), Some(flight));
+        if std::mem::take(&mut state.asleep) {
+            effects.wakers.extend(state.waker.take());
         }
     }
 
     pub(super) fn take(&mut self, worker: WorkerId) -> Option<Assignment> {
-        self.desks[worker.0].assignment.take()
+        self.states[worker.0].assignment.take()
     }
 
     pub(super) fn flight_mut(&mut self, worker: WorkerId) -> &mut Flight {
-        let flight = self.desks[worker.0].flight.as_mut();
+        let flight = self.states[worker.0].flight.as_mut();
         flight.expect("the worker was assigned a flight")
     }
 
     pub(super) fn sleep(&mut self, worker: WorkerId) {
-        self.desks[worker.0].asleep = true;
+        self.states[worker.0].asleep = true;
     }
 
     /// Ends a worker's flight, which frees the worker.
-    pub(super) fn land(&mut self, worker: WorkerId) -> Flight {
+    pub(super) fn complete(&mut self, worker: WorkerId) -> Flight {
         self.free.push(worker);
-        self.desks[worker.0]
+        self.states[worker.0]
             .flight
             .take()
             .expect("the worker was assigned a flight")
     }
 
     /// The wakers of the workers whose flight, or lack of one, is `chosen`.
-    pub(super) fn ring(
+    pub(super) fn wakers_where(
         &self,
         chosen: impl Fn(Option<&Flight>) -> bool,
     ) -> impl Iterator<Item = Waker> {
-        let desks = self
-            .desks
+        let states = self
+            .states
             .iter()
-            .filter(move |desk| chosen(desk.flight.as_ref()));
-        desks.filter_map(|desk| desk.bell.take())
+            .filter(move |state| chosen(state.flight.as_ref()));
+        states.filter_map(|state| state.waker.take())
     }
 }
