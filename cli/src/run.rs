@@ -11,7 +11,7 @@ use reqflow::{Backend, Client, Runtime};
 
 use crate::console::{Console, Frontend};
 use crate::options::Options;
-use crate::report::{Progress, Summary, SummaryFile, Watchers, advice, preview};
+use crate::report::{Observers, Progress, Summary, SummaryFile, advice, preview};
 use crate::settings::{
     ProcessLimits, cap_from_second_host, check_paths, client_builder, job_settings, runtime,
     transport_config,
@@ -101,9 +101,9 @@ fn run(options: &Options, source: Source, console: &Console) -> Result<Exit> {
         options.fleet.shard.unwrap_or_default(),
         options.fleet.shard_by,
     );
-    let pace = ProcessLimits::new(&options.pace, shard, shard_by, config.max_sockets, console);
+    let limits = ProcessLimits::new(&options.pace, shard, shard_by, config.max_sockets, console);
     check_paths(&options.output, source.path())?;
-    let mut job = Job::new(source, job_settings(options.clone(), &pace))?
+    let mut job = Job::new(source, job_settings(options.clone(), &limits))?
         .write_to(console.frontend().records())
         .on_warning({
             let console = console.clone();
@@ -112,17 +112,17 @@ fn run(options: &Options, source: Source, console: &Console) -> Result<Exit> {
 
     // The client comes before the output, so that a bad setting cannot cost a file.
     let runtime = runtime(&options.connection)?;
-    let watchers = Watchers::new(&options.output, job.secrets(), console)?;
+    let observers = Observers::new(&options.output, job.secrets(), console)?;
     let backend = runtime.host(Backend::new().config(config));
-    let builder = client_builder(options, backend, &pace, job.removed_headers());
-    let client = watchers.attach(builder).build()?;
+    let builder = client_builder(options, backend, &limits, job.removed_headers());
+    let client = observers.attach(builder).build()?;
     if options.output.dry_run {
         return dry_run(job, console);
     }
-    if pace.per_host.is_none() {
+    if limits.per_host.is_none() {
         job = job.prepare(cap_from_second_host(client.clone()));
     }
-    send(job, options, &client, runtime, watchers, console)
+    send(job, options, &client, runtime, observers, console)
 }
 
 fn dry_run(job: Job, console: &Console) -> Result<Exit> {
@@ -141,7 +141,7 @@ fn send(
     options: &Options,
     client: &Client,
     runtime: Runtime,
-    watchers: Watchers,
+    observers: Observers,
     console: &Console,
 ) -> Result<Exit> {
     let secrets = job.secrets().clone();
@@ -158,7 +158,7 @@ fn send(
         let client = client.clone();
         async move { run.send(&client).await }
     });
-    let logged = watchers.finish();
+    let logged = observers.finish();
     progress.into_iter().for_each(Progress::finish);
 
     let (report, error) = match ended {

@@ -74,7 +74,7 @@ pub use report::{DryRun, Postponed, Progress, Report, Spending};
 pub use run::{Handle, Run};
 pub use secrets::Secrets;
 pub use settings::{
-    Assignment, Content, Data, Extraction, FormPart, InputFormat, Match, Next, OutputFormat,
+    Assignment, Data, Extraction, FileKind, FormPart, InputFormat, Match, Next, OutputFormat,
     Settings, parse,
 };
 pub use shard::{Shard, ShardBy};

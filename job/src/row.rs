@@ -47,7 +47,7 @@ pub(crate) struct Row {
     /// An earlier run may have sent it, so this one only records that.
     pub interrupted: bool,
     /// The checksum of its `Idempotency-Key`, if only that makes it safe to repeat, for a while.
-    pub vital_key: Option<u32>,
+    pub idempotency_key: Option<u32>,
     pub journalled: Mutex<Journalled>,
     pub place: Option<Place>,
     /// Boxed, since a plain URL has none of it.
@@ -97,7 +97,7 @@ impl Row {
 
     /// Whether a server may have seen its `Idempotency-Key`.
     pub(crate) fn has_used_key(&self) -> bool {
-        self.vital_key.is_some() && *self.journalled.lock() == Journalled::MayHaveRun
+        self.idempotency_key.is_some() && *self.journalled.lock() == Journalled::MayHaveRun
     }
 }
 

@@ -38,7 +38,15 @@ impl Validators {
             header(CONTENT_LENGTH).and_then(|size| str::from_utf8(size).ok()?.parse().ok());
         let size = stated.or_else(|| file_size(path))?;
         let [etag, modified] = [etag, modified].map(Option::unwrap_or_default);
-        Some([&head(request, details, size)?[..], etag, b"\n", modified].concat())
+        Some(
+            [
+                &note_start(request, details, size)?[..],
+                etag,
+                b"\n",
+                modified,
+            ]
+            .concat(),
+        )
     }
 
     /// Those that `request` asked with, if `reply` says that they still hold.
@@ -54,11 +62,11 @@ impl Validators {
         details: &RowDetails,
         otherwise: impl Fn() -> Option<Verdict> + Send + Sync + 'static,
     ) -> Request {
-        let head = details
+        let note_start = details
             .file
             .as_deref()
-            .and_then(|path| head(&request, details, file_size(path)?));
-        let Some(values) = head.and_then(|head| note.strip_prefix(&head)) else {
+            .and_then(|path| note_start(&request, details, file_size(path)?));
+        let Some(values) = note_start.and_then(|note_start| note.strip_prefix(&note_start)) else {
             return request;
         };
         let values = values.split(|&byte| byte == b'\n');
@@ -77,7 +85,7 @@ impl Validators {
 }
 
 /// The start of a note. It goes by the URL as that is shown, since its secrets may change.
-fn head(request: &Request, details: &RowDetails, size: u64) -> Option<[u8; 16]> {
+fn note_start(request: &Request, details: &RowDetails, size: u64) -> Option<[u8; 16]> {
     let url = details.url.as_deref().unwrap_or(request.url());
     let target = xxh3_64_with_seed(url.as_bytes(), xxh3_64(details.file.as_ref()?.as_bytes()));
     Some((u128::from(size) << 64 | u128::from(target)).to_le_bytes())

@@ -7,7 +7,7 @@ use std::thread::{self, ThreadId};
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use reqflow::job::Content;
+use reqflow::job::FileKind;
 use reqflow::{Backend, ClientBuilder, Identity, Proxy, TransportConfig, blocking};
 
 use crate::convert::{
@@ -166,7 +166,7 @@ impl Draft {
 }
 
 fn read(path: &Any<'_>) -> PyResult<Vec<u8>> {
-    Content::Settings
+    FileKind::Settings
         .read(path.extract::<PathBuf>()?)
         .map_err(invalid)
 }

@@ -53,8 +53,8 @@ impl Spawner for Smol {
         }
     }
 
-    fn spawn_blocking(&self, job: Box<dyn FnOnce() + Send>) {
-        smol::unblock(job).detach();
+    fn spawn_blocking(&self, work: Box<dyn FnOnce() + Send>) {
+        smol::unblock(work).detach();
     }
 
     fn sleep_until(&self, deadline: Instant) -> BoxFuture<'static, ()> {

@@ -48,8 +48,8 @@ impl Spawner for Tokio {
         self.handle.spawn(task);
     }
 
-    fn spawn_blocking(&self, job: Box<dyn FnOnce() + Send>) {
-        self.handle.spawn_blocking(job);
+    fn spawn_blocking(&self, work: Box<dyn FnOnce() + Send>) {
+        self.handle.spawn_blocking(work);
     }
 
     fn sleep_until(&self, deadline: Instant) -> BoxFuture<'static, ()> {

@@ -4,13 +4,13 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::{Command, CommandFactory};
-use reqflow::job::Content;
+use reqflow::job::FileKind;
 
 use super::Options;
 
 /// The arguments that the file at `path` stands for.
 pub(super) fn read(path: &Path) -> Result<Vec<String>> {
-    let text = Content::Settings.read_text(path)?;
+    let text = FileKind::Settings.read_text(path)?;
     let command = Options::command();
     (1..)
         .zip(text.lines().map(str::trim))

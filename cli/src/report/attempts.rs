@@ -19,12 +19,12 @@ use crate::options::OutputOptions;
 const BACKLOG: usize = 4 << 20;
 
 /// The observers that `--verbose` and `--log-dir` ask for.
-pub(crate) struct Watchers {
+pub(crate) struct Observers {
     verbose: Option<(Verbose, JoinHandle<()>)>,
     log: Option<RequestLog>,
 }
 
-impl Watchers {
+impl Observers {
     pub(crate) fn new(
         options: &OutputOptions,
         secrets: &Arc<Secrets>,

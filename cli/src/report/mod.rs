@@ -8,6 +8,6 @@ mod summary;
 mod words;
 
 pub(crate) use advice::advice;
-pub(crate) use attempts::Watchers;
+pub(crate) use attempts::Observers;
 pub(crate) use progress::Progress;
 pub(crate) use summary::{Summary, SummaryFile, preview};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use reqflow::http::{self, HeaderName};
-use reqflow::job::Content;
+use reqflow::job::FileKind;
 use reqflow::{
     Backend, Body, ClientBuilder, Exchange, Identity, Proxy, RequestBody, Response, Retry, Runtime,
     Transport, TransportConfig, TransportError, Verdict, async_trait,
@@ -19,7 +19,7 @@ pub(crate) fn transport_config(options: &Options) -> Result<TransportConfig> {
     // Failing leaves the old limit, which the default cap on sockets then follows.
     let _ = rlimit::increase_nofile_limit(u64::MAX);
     let wire = &options.connection;
-    let read = |path| Content::Settings.read(path);
+    let read = |path| FileKind::Settings.read(path);
     ensure!(
         wire.key.is_none() || wire.cert.is_some(),
         "--key needs --cert"
@@ -56,7 +56,7 @@ pub(crate) fn runtime(options: &ConnectionOptions) -> Result<Runtime> {
 pub(crate) fn client_builder(
     options: &Options,
     backend: Backend,
-    pace: &ProcessLimits,
+    limits: &ProcessLimits,
     removed_headers: &[HeaderName],
 ) -> ClientBuilder {
     let (wire, failure) = (&options.connection, &options.failure);
@@ -68,8 +68,8 @@ pub(crate) fn client_builder(
         .builder()
         .retry(Retry::times(failure.retries))
         .breaker(!failure.no_breaker);
-    for (scope, limits) in pace.scopes.clone() {
-        builder = builder.scope(scope, limits);
+    for (scope, own) in limits.scopes.clone() {
+        builder = builder.scope(scope, own);
     }
     if let Some(timeout) = failure.timeout {
         builder = builder.timeout(timeout);

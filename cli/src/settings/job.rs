@@ -7,12 +7,12 @@ use reqflow::job::Settings;
 use super::ProcessLimits;
 use crate::options::Options;
 
-pub(crate) fn job_settings(options: Options, pace: &ProcessLimits) -> Settings {
+pub(crate) fn job_settings(options: Options, limits: &ProcessLimits) -> Settings {
     let either = |yes: bool, no: bool| (yes || no).then_some(yes);
     Settings {
         idempotent: either(options.failure.idempotent, options.failure.no_idempotent),
-        concurrency: NonZero::new(pace.concurrency),
-        rates: pace.rates.clone(),
+        concurrency: NonZero::new(limits.concurrency),
+        rates: limits.rates.clone(),
         output: options.output.file().map(Into::into),
         body: either(options.output.body, options.output.no_body),
         protected: options.output.summary.into_iter().collect(),

@@ -90,7 +90,7 @@ impl<'a> Batch<'a> {
     ) -> Batch<'a, T> {
         self.with_parser(Box::new(move |replies| {
             let parse_one =
-                move |outcome: Outcome| outcome.map_result(|reply| apply(&mut parse, reply?));
+                move |outcome: Outcome| outcome.map_result(|reply| run_parser(&mut parse, reply?));
             replies.map(parse_one).boxed()
         }))
     }
@@ -110,7 +110,7 @@ impl<'a> Batch<'a> {
                 let (pool, parse) = (pool.clone(), parse.clone());
                 async move {
                     let parsed = match outcome.result.clone() {
-                        Ok(reply) => pool.run(move || apply(&*parse, reply)).await,
+                        Ok(reply) => pool.run(move || run_parser(&*parse, reply)).await,
                         Err(error) => Ok(Err(error)),
                     };
                     outcome.map_result(|_| parsed.map_err(|error| error.ran_if(true))?)
@@ -137,7 +137,7 @@ impl<'a> Batch<'a> {
     }
 }
 
-pub(crate) fn apply<T, E: Into<BoxError>>(
+pub(crate) fn run_parser<T, E: Into<BoxError>>(
     parse: impl FnOnce(Response) -> Result<T, E>,
     reply: Response,
 ) -> Result<T, Error> {
@@ -259,9 +259,9 @@ impl<'a, T: 'a> Batch<'a, T> {
     /// The outcomes, as they finish.
     pub fn stream(self) -> Outcomes<'a, Outcome<T>> {
         let fail_fast = self.options.fail_fast;
-        let feed = Driver::start(self.client, self.source, self.options);
-        let handle = feed.handle().clone();
-        let mut outcomes = (self.parser)(feed.boxed());
+        let driver = Driver::start(self.client, self.source, self.options);
+        let handle = driver.handle().clone();
+        let mut outcomes = (self.parser)(driver.boxed());
         if fail_fast {
             // The engine stops at the failures that it sees. These are the parser's.
             let handle = handle.clone();

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::item::{ITEM_WEIGHT, PendingItem};
 use super::{Answer, Answers, BulkEndpoint};
-use crate::batch::apply;
+use crate::batch::run_parser;
 use crate::values::{Error, Request, Response};
 
 pub(super) struct Pack<E: BulkEndpoint> {
@@ -37,7 +37,7 @@ impl<E: BulkEndpoint> Pack<E> {
         super::guarded(|| {
             Ok(endpoint
                 .pack(&items)
-                .with_baggage(items.len() * ITEM_WEIGHT))
+                .with_extra_weight(items.len() * ITEM_WEIGHT))
         })
     }
 
@@ -48,7 +48,7 @@ impl<E: BulkEndpoint> Pack<E> {
         reply: &Response,
     ) -> Result<Vec<Answer<E::Value>>, Error> {
         let count = self.items.len();
-        match apply(|reply| endpoint.unpack(&reply), reply.clone())? {
+        match run_parser(|reply| endpoint.unpack(&reply), reply.clone())? {
             Answers::ByPosition(answers) if answers.len() == count => Ok(answers),
             Answers::ByPosition(answers) => {
                 let why = format!(

@@ -26,7 +26,7 @@ struct Open<E: BulkEndpoint> {
 }
 
 /// The pack that an item belongs in.
-pub(super) struct Seat<Id> {
+pub(super) struct Placement<Id> {
     /// `None` for a new one.
     pack: Option<usize>,
     id: Option<Id>,
@@ -42,7 +42,11 @@ impl<E: BulkEndpoint> Packer<E> {
     }
 
     /// All the caller's code runs here, so that a panic in it leaves the packs as they were.
-    pub(super) fn find_seat(&self, endpoint: &E, item: &E::Item) -> Result<Seat<E::Id>, Error> {
+    pub(super) fn find_placement(
+        &self,
+        endpoint: &E,
+        item: &E::Item,
+    ) -> Result<Placement<E::Id>, Error> {
         if self.size == 0 {
             return Err(Error::invalid("a pack size of 0 lets nothing through"));
         }
@@ -51,18 +55,18 @@ impl<E: BulkEndpoint> Packer<E> {
             let id = endpoint.id(item);
             let accepts = |open: &Open<E>| open.pack.accepts(endpoint, item, id.as_ref());
             let pack = self.open.iter().position(accepts);
-            Ok(Seat { pack, id })
+            Ok(Placement { pack, id })
         })
     }
 
-    /// Seats an item, and returns the pack that must go now, if there is one.
+    /// Places an item, and returns the pack that must go now, if there is one.
     pub(super) fn place(
         &mut self,
         item: PendingItem<E::Item>,
-        seat: Seat<E::Id>,
+        placement: Placement<E::Id>,
         now: Instant,
     ) -> Option<Pack<E>> {
-        let at = seat.pack.unwrap_or_else(|| {
+        let at = placement.pack.unwrap_or_else(|| {
             self.open.push_back(Open {
                 pack: Pack::new(),
                 since: now,
@@ -70,7 +74,7 @@ impl<E: BulkEndpoint> Packer<E> {
             });
             self.open.len() - 1
         });
-        self.open[at].pack.add(item, seat.id);
+        self.open[at].pack.add(item, placement.id);
         self.placed += 1;
         if self.open[at].pack.items.len() == self.size {
             return self.open.remove(at).map(|open| open.pack);

@@ -120,9 +120,9 @@ impl<'a, E: BulkEndpoint> Run<'a, E> {
             let Some(item) = self.next_item(cx, now) else {
                 break;
             };
-            match self.packer.find_seat(&self.endpoint, &item.item) {
-                Ok(seat) => {
-                    if let Some(pack) = self.packer.place(item, seat, now) {
+            match self.packer.find_placement(&self.endpoint, &item.item) {
+                Ok(placement) => {
+                    if let Some(pack) = self.packer.place(item, placement, now) {
                         self.send(pack);
                         return Some(now);
                     }

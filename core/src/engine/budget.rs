@@ -42,7 +42,7 @@ struct Ledger {
     claims: HashMap<CallId, Entry>,
     lanes: HashMap<Lane, Usage>,
     /// The claims that wait for room, oldest request first.
-    line: BTreeMap<CallId, Wish>,
+    line: BTreeMap<CallId, Waiter>,
     /// Who has each batch's pass.
     passes: HashMap<BatchId, CallId>,
 }
@@ -67,7 +67,7 @@ struct Entry {
     is_exempt: bool,
 }
 
-struct Wish {
+struct Waiter {
     usage: Usage,
     mailbox: Arc<Mailbox>,
     index: usize,
@@ -117,30 +117,31 @@ impl Budget {
         drop(ledger);
         served
             .into_iter()
-            .filter_map(|wish| wish.waker)
+            .filter_map(|waiter| waiter.waker)
             .for_each(Waker::wake);
         value
     }
 }
 
 impl Ledger {
-    /// Grants the wishes that can be granted, and takes them out of the line.
-    fn serve(&mut self) -> Vec<Wish> {
+    /// Gives room to the waiters that can have it, and takes them out of the line.
+    fn serve(&mut self) -> Vec<Waiter> {
         let mut line = std::mem::take(&mut self.line);
         let mut blocked = HashSet::new();
-        let served = line.extract_if(.., |&id, wish| {
+        let served = line.extract_if(.., |&id, waiter| {
             let Entry { lane, usage, .. } = self.claims[&id];
             // Or a stream of small replies would take the room that an older one waits for.
-            let overtakes = wish.usage.expected > usage.expected && blocked.contains(&lane);
-            let is_granted = (!overtakes && self.fits(id, wish.usage)) || self.exempts(id, wish);
+            let overtakes = waiter.usage.expected > usage.expected && blocked.contains(&lane);
+            let is_granted =
+                (!overtakes && self.fits(id, waiter.usage)) || self.exempts(id, waiter);
             if is_granted {
-                self.set(id, self.rounded_up(wish.usage));
+                self.set(id, self.rounded_up(waiter.usage));
             } else {
                 blocked.insert(lane);
             }
             is_granted
         });
-        let served = served.map(|(_, wish)| wish).collect();
+        let served = served.map(|(_, waiter)| waiter).collect();
         self.line = line;
         served
     }
@@ -157,9 +158,9 @@ impl Ledger {
     }
 
     /// Whether a claim may go past the budget. It takes its batch's pass if it can.
-    fn exempts(&mut self, id: CallId, wish: &Wish) -> bool {
+    fn exempts(&mut self, id: CallId, waiter: &Waiter) -> bool {
         let entry = self.claims.get_mut(&id).expect("a claim has an entry");
-        if !entry.is_exempt && wish.mailbox.can_hand_over(wish.index) {
+        if !entry.is_exempt && waiter.mailbox.can_hand_over(waiter.index) {
             entry.is_exempt = self.passes.try_insert(entry.lane.batch, id).is_ok();
         }
         entry.is_exempt
@@ -193,7 +194,7 @@ impl Claim {
     /// Asks for room for `bytes` in all, for a reply that says that it comes to `stated`. Returns
     /// the room that it now has, or `None` if it has to [wait](Self::granted).
     pub(super) fn ask(&self, call: &Call, bytes: usize, stated: usize) -> Option<usize> {
-        let wish = Wish {
+        let waiter = Waiter {
             usage: Usage {
                 held: bytes,
                 // No lane gets more, and the sums cannot overflow whatever a server states.
@@ -204,7 +205,7 @@ impl Claim {
             waker: None,
         };
         self.budget
-            .change(|ledger| ledger.line.insert(self.id, wish));
+            .change(|ledger| ledger.line.insert(self.id, waiter));
         self.budget.ledger.lock().room_of(self.id)
     }
 
@@ -212,15 +213,15 @@ impl Claim {
     pub(super) fn granted(&self) -> impl Future<Output = usize> + Unpin {
         poll_fn(|cx| {
             let mut ledger = self.budget.ledger.lock();
-            if let Some(wish) = ledger.line.get_mut(&self.id) {
-                wish.waker = Some(cx.waker().clone());
+            if let Some(waiter) = ledger.line.get_mut(&self.id) {
+                waiter.waker = Some(cx.waker().clone());
             }
             ledger.room_of(self.id).map_or(Poll::Pending, Poll::Ready)
         })
     }
 
     /// From now on it gets whatever it asks for.
-    pub(super) fn insist(&self) {
+    pub(super) fn exempt(&self) {
         self.budget.change(|ledger| {
             let entry = ledger.claims.get_mut(&self.id);
             entry.expect("a claim has an entry").is_exempt = true;

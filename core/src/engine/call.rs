@@ -162,7 +162,7 @@ impl Call {
         // A layer may have signed or moved the request, and a probe passes through none.
         (self.transport.is_none() && is_free && is_safe && self.pieces().is_none()).then(|| {
             Box::new(Witness {
-                request: request.bare(self.hop.url().clone(), keeps_body),
+                request: request.as_witness(self.hop.url().clone(), keeps_body),
                 url: self.hop.url().clone(),
                 left_origin: self.hop.left_origin(),
                 mailbox: Arc::downgrade(&self.mailbox),
@@ -179,14 +179,14 @@ impl Call {
     }
 
     /// Another batch's credentials and key are not this one's to use.
-    pub(super) fn may_call(&self, witness: &Witness) -> bool {
+    pub(super) fn may_probe_with(&self, witness: &Witness) -> bool {
         witness.is_anonymous
             || witness.mailbox.as_ptr() == Arc::as_ptr(&self.mailbox)
             || (witness.is_single && self.mailbox.batch == BatchId::SINGLES)
     }
 
     /// A call for a `witness`, in the batch of this one.
-    pub(super) fn beside(&self, witness: Witness, now: Instant) -> Box<Self> {
+    pub(super) fn probe_with(&self, witness: Witness, now: Instant) -> Box<Self> {
         let Witness { request, url, .. } = witness;
         let mut call = Self::new(self.mailbox.clone(), usize::MAX, request, url, now);
         call.is_witness = true;

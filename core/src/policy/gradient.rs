@@ -61,7 +61,7 @@ impl Gradient {
         self.slots as usize
     }
 
-    pub(super) fn is_callers(&self) -> bool {
+    pub(super) fn was_asked_for(&self) -> bool {
         matches!(self.target, Target::Unloaded(_))
     }
 

@@ -48,7 +48,7 @@ impl Limiter {
         self.concurrency = limits.concurrency.unwrap_or(self.concurrency);
         self.reserve = limits.reserve.unwrap_or(self.reserve);
         self.paused_until = limits.paused_until.or(self.paused_until);
-        let is_adaptive = self.gradient.as_ref().is_some_and(|g| g.is_callers());
+        let is_adaptive = self.gradient.as_ref().is_some_and(|g| g.was_asked_for());
         if let Some(adaptive) = limits.adaptive.filter(|&wanted| wanted != is_adaptive) {
             self.gradient = adaptive.then(|| Box::new(Gradient::new(now)));
         }

@@ -1,6 +1,8 @@
 //! The seams: traits through which an HTTP client, a runtime and an observer plug in.
 
-mod blocking;
+#[cfg(feature = "blocking-pool")]
+mod blocking_pool;
+mod blocking_transport;
 mod body;
 mod certificates;
 mod config;
@@ -9,8 +11,6 @@ mod keep_alive;
 mod observer;
 mod outgoing;
 mod pinned;
-#[cfg(feature = "blocking-pool")]
-mod pool;
 mod proxy;
 mod request_body;
 mod runtime;
@@ -19,7 +19,9 @@ mod service;
 mod transport;
 mod unblock;
 
-pub use blocking::BlockingTransport;
+#[cfg(feature = "blocking-pool")]
+pub use blocking_pool::BlockingPool;
+pub use blocking_transport::BlockingTransport;
 pub use body::{Body, BodyReader};
 pub use certificates::Identity;
 pub use config::TransportConfig;
@@ -27,8 +29,6 @@ pub use exchange::Exchange;
 pub use keep_alive::keep_alive_timeout;
 pub use observer::{Attempt, Observer};
 pub use pinned::PinnedHost;
-#[cfg(feature = "blocking-pool")]
-pub use pool::BlockingPool;
 pub use proxy::{Proxies, Proxy};
 pub use request_body::RequestBody;
 pub use runtime::{Dialer, Socket, Spawner, TCP_KEEPALIVE};

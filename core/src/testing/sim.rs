@@ -17,7 +17,7 @@ use crate::values::later;
 /// A deterministic [`Spawner`]. Its clock stands still while any task can run, then jumps to the
 /// next timer, so an hour of waiting takes no time and every run is the same.
 ///
-/// Tasks, blocking jobs included, run only inside [`run`](Self::run). Dropping the `Sim` that
+/// Tasks, blocking work included, run only inside [`run`](Self::run). Dropping the `Sim` that
 /// [`new`](Self::new) returned shuts the runtime down; its clones are mere handles.
 pub struct Sim {
     world: Arc<Mutex<World>>,
@@ -174,8 +174,8 @@ impl Spawner for Sim {
         self.waker(id).wake();
     }
 
-    fn spawn_blocking(&self, job: Box<dyn FnOnce() + Send>) {
-        self.spawn(Box::pin(async { job() }));
+    fn spawn_blocking(&self, work: Box<dyn FnOnce() + Send>) {
+        self.spawn(Box::pin(async { work() }));
     }
 
     fn sleep_until(&self, deadline: Instant) -> BoxFuture<'static, ()> {

@@ -176,7 +176,7 @@ impl Error {
         self
     }
 
-    pub(crate) fn saying(mut self, message: String) -> Self {
+    pub(crate) fn with_message(mut self, message: String) -> Self {
         self.0.message = message;
         self
     }
@@ -193,7 +193,7 @@ impl Error {
     }
 
     /// Takes over the reply of the request's `own` latest failure.
-    pub(crate) fn after(mut self, own: Self) -> Self {
+    pub(crate) fn with_reply_of(mut self, own: Self) -> Self {
         self.0.response = own.0.response;
         self
     }

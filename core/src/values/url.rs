@@ -25,11 +25,11 @@ struct Parts {
 }
 
 /// The `user:password` that was written in a URL.
-pub(crate) type Credentials = Vec<u8>;
+pub(crate) type UserInfo = Vec<u8>;
 
 impl Url {
     /// Reads a URL as a person would type it. No scheme means https.
-    pub(crate) fn parse(text: &str) -> Result<(Self, Option<Credentials>), String> {
+    pub(crate) fn parse(text: &str) -> Result<(Self, Option<UserInfo>), String> {
         if let Some(url) = Self::already_normal(text) {
             return Ok((url, None));
         }

@@ -11,7 +11,7 @@ use crate::json::{comparable, on_one_line};
 
 /// An element that says that its row failed. It is the source of that row's error.
 #[derive(Debug)]
-pub(super) struct Refusal {
+pub(super) struct ElementError {
     message: String,
     pub element: Box<RawValue>,
 }
@@ -47,19 +47,19 @@ impl Packing {
             return Answer::Done(element);
         };
         let message = error.message;
-        let refusal = Box::new(Refusal { message, element });
+        let failure = Box::new(ElementError { message, element });
         match error.wait {
-            Some(wait) => Answer::RetryAfter(wait, refusal),
-            None if error.is_transient => Answer::Retry(refusal),
-            None => Answer::Fail(refusal),
+            Some(wait) => Answer::RetryAfter(wait, failure),
+            None if error.is_transient => Answer::Retry(failure),
+            None => Answer::Fail(failure),
         }
     }
 }
 
-impl fmt::Display for Refusal {
+impl fmt::Display for ElementError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.message)
     }
 }
 
-impl std::error::Error for Refusal {}
+impl std::error::Error for ElementError {}

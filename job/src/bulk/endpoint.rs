@@ -8,7 +8,7 @@ use reqflow_core::{
 };
 use serde_json::value::RawValue;
 
-use super::elements::Refusal;
+use super::elements::ElementError;
 use super::{Id, Packing};
 use crate::output::{Part, Record};
 use crate::row::Row;
@@ -70,10 +70,10 @@ pub(crate) fn record(outcome: &ItemOutcome<Request, Box<RawValue>>) -> Record<'_
     let part = match &outcome.result {
         Ok(element) => Part::Element(element),
         Err(error) if error.kind() == ErrorKind::Item => {
-            let refusal = error
+            let failure = error
                 .source()
-                .and_then(|cause| cause.downcast_ref::<Refusal>());
-            refusal.map_or(Part::Nothing, |refusal| Part::Element(&refusal.element))
+                .and_then(|cause| cause.downcast_ref::<ElementError>());
+            failure.map_or(Part::Nothing, |failure| Part::Element(&failure.element))
         }
         Err(_) => Part::Whole,
     };

@@ -5,7 +5,7 @@ use std::{fmt, io};
 
 use super::header::Header;
 use super::lines::{Lines, MAX_ROW, is_fence, trim};
-use super::table::Table;
+use super::table::TableReader;
 use crate::row::RowId;
 
 /// One row of the input.
@@ -76,7 +76,7 @@ impl fmt::Display for Flaw {
 /// Reads rows, skipping what is blank.
 pub(crate) struct Rows<'a> {
     lines: Lines<'a>,
-    table: Option<Table<'a>>,
+    table: Option<TableReader<'a>>,
     /// What stands for undecodable input: NUL, and U+FFFD too if the input was UTF-16.
     garbled: &'static [char],
     text: String,
@@ -86,7 +86,7 @@ impl<'a> Rows<'a> {
     pub(super) fn new(lines: Lines<'a>, header: Option<&'a Header>, is_utf16: bool) -> Self {
         Self {
             lines,
-            table: header.map(Table::new),
+            table: header.map(TableReader::new),
             garbled: if is_utf16 {
                 &['\0', char::REPLACEMENT_CHARACTER]
             } else {

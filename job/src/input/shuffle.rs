@@ -32,7 +32,7 @@ impl Shuffler {
     }
 
     /// Passes the rows to `take`, for as long as it returns true. Returns whether it always did.
-    pub(crate) fn deal(mut self, mut take: impl FnMut(RawRow<'_>) -> bool) -> io::Result<bool> {
+    pub(crate) fn drain(mut self, mut take: impl FnMut(RawRow<'_>) -> bool) -> io::Result<bool> {
         fastrand::shuffle(&mut self.offsets);
         let mut file = BufReader::with_capacity(512, self.file.into_inner()?);
         let (mut line, mut text) = ([0; 4], String::new());

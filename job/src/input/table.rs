@@ -12,7 +12,7 @@ use super::lines::{Lines, MAX_ROW, is_fence, trim};
 use super::margins::Margins;
 use super::rows::{Flaw, Found, read};
 
-pub(super) struct Table<'a> {
+pub(super) struct TableReader<'a> {
     header: &'a Header,
     cells: Cells,
     /// The lines that an open quote swallowed, to be read again as rows of their own.
@@ -33,7 +33,7 @@ enum Closing {
     Flawed(Flaw),
 }
 
-impl<'a> Table<'a> {
+impl<'a> TableReader<'a> {
     pub(super) fn new(header: &'a Header) -> Self {
         Self {
             header,

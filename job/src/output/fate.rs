@@ -15,7 +15,7 @@ impl Record<'_> {
     pub(crate) fn fate(&self) -> Fate {
         let row = self.row;
         let only_once = row.interrupted
-            || (row.vital_key.is_some() || !self.request.is_idempotent())
+            || (row.idempotency_key.is_some() || !self.request.is_idempotent())
                 && match *row.journalled.lock() {
                     Journalled::Nothing => self.may_have_run(),
                     Journalled::Cleared => false,

@@ -8,7 +8,7 @@ use reqflow_core::{Bytes, Method, Request};
 
 use super::address::check_address;
 use super::blueprint::Blueprint;
-use super::body::Body;
+use super::body::BodyTemplate;
 use super::overrides::Overrides;
 use super::template::{Template, Variables};
 use super::token::TokenUse;
@@ -49,8 +49,10 @@ impl Blueprint {
         });
         let body = match (own.body, &self.body) {
             (Some(body), _) => Some(body),
-            (None, Some((Body::Text(text), kind))) => Some((render(text)?.into(), Some(*kind))),
-            (None, Some((Body::Fixed(bytes), kind))) => Some((bytes.clone(), Some(*kind))),
+            (None, Some((BodyTemplate::Text(text), kind))) => {
+                Some((render(text)?.into(), Some(*kind)))
+            }
+            (None, Some((BodyTemplate::Fixed(bytes), kind))) => Some((bytes.clone(), Some(*kind))),
             (None, None) if self.sends_rows() => {
                 Some((Bytes::from(serde_json::to_vec(fields)?), Some(JSON)))
             }

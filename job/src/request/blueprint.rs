@@ -8,14 +8,14 @@ use reqflow_core::{Method, Request};
 
 use super::address::check_address;
 use super::assemble::with_user;
-use super::body::{Body, form_body, json_body};
-use super::escape::{Escape, Place};
+use super::body::{BodyTemplate, form_body, json_body};
+use super::escape::{Escape, Syntax};
 use super::template::Template;
 use super::upload::Upload;
 use super::{FORM, JSON, MAX_HEADERS};
 use crate::cost::Cost;
 use crate::secrets::Secrets;
-use crate::settings::{Content, Settings, Way};
+use crate::settings::{FileKind, Settings, Way};
 
 /// The settings that shape a request, read and checked.
 pub(super) struct Blueprint {
@@ -25,7 +25,7 @@ pub(super) struct Blueprint {
     /// Headers given as `Name:`, which are not to be sent at all.
     pub removed_headers: Vec<HeaderName>,
     pub user: Option<Template>,
-    pub body: Option<(Body, &'static str)>,
+    pub body: Option<(BodyTemplate, &'static str)>,
     pub upload: Option<Upload>,
     pub key: Option<Template>,
     pub cost: Option<Template>,
@@ -40,29 +40,29 @@ pub(super) struct Blueprint {
 
 impl Blueprint {
     pub(super) fn new(settings: &Settings, secrets: &mut Secrets) -> Result<Self> {
-        let mut parse = |option: &'static str, text: &Option<String>, place: Place| {
+        let mut parse = |option: &'static str, text: &Option<String>, syntax: Syntax| {
             let template = text
                 .as_deref()
-                .map(|text| Template::parse(text, place, secrets));
+                .map(|text| Template::parse(text, syntax, secrets));
             template.transpose().context(option)
         };
-        let file_name = Place::Anywhere(Escape::FileName);
+        let file_name = Syntax::Uniform(Escape::FileName);
         let mut blueprint = Self {
-            url: parse("`url`", &settings.url, Place::URL)?,
-            base_url: parse("`base_url`", &settings.base_url, Place::URL)?,
+            url: parse("`url`", &settings.url, Syntax::URL)?,
+            base_url: parse("`base_url`", &settings.base_url, Syntax::URL)?,
             headers: Vec::new(),
             removed_headers: Vec::new(),
-            user: parse("`user`", &settings.user, Place::TEXT)?,
+            user: parse("`user`", &settings.user, Syntax::TEXT)?,
             body: None,
             upload: None,
-            key: parse("`limit_key`", &settings.limit_key, Place::TEXT)?,
-            cost: parse("`cost`", &settings.cost, Place::TEXT)?,
+            key: parse("`limit_key`", &settings.limit_key, Syntax::TEXT)?,
+            cost: parse("`cost`", &settings.cost, Syntax::TEXT)?,
             method: (settings.method.clone()).or(settings.bulk.map(|_| Method::POST)),
             tag: settings.tag.as_deref().map(Arc::from),
             idempotent: settings.idempotent,
             is_billed: settings.is_billed(),
             has_token: settings.token_command.is_some(),
-            id: parse("`id`", &settings.id, Place::TEXT)?,
+            id: parse("`id`", &settings.id, Syntax::TEXT)?,
             file_name: parse("`save_as`", &settings.save_as, file_name)?,
         };
         blueprint
@@ -71,7 +71,7 @@ impl Blueprint {
         blueprint.body = match &settings.json {
             Some(json) => Some((json_body(json, secrets).context("`json`")?, JSON)),
             None => {
-                let body = form_body(settings, blueprint.body_place()?, secrets);
+                let body = form_body(settings, blueprint.body_syntax()?, secrets);
                 body.context("`data`")?.map(|body| (body, FORM))
             }
         };
@@ -124,8 +124,8 @@ impl Blueprint {
             request = request.header(name, value.sample()?.into_bytes());
         }
         Ok(match &self.body {
-            Some((Body::Text(template), _)) => request.body(template.sample()?),
-            Some((Body::Fixed(bytes), _)) => request.body(bytes.clone()),
+            Some((BodyTemplate::Text(template), _)) => request.body(template.sample()?),
+            Some((BodyTemplate::Fixed(bytes), _)) => request.body(bytes.clone()),
             None => match &self.upload {
                 Some(upload) => request.form(&upload.sample()?),
                 None => request,
@@ -136,7 +136,7 @@ impl Blueprint {
     /// The first page has no cursor.
     fn make_optional(&mut self, field: &str) {
         let body = match &mut self.body {
-            Some((Body::Text(template), _)) => Some(template),
+            Some((BodyTemplate::Text(template), _)) => Some(template),
             _ => None,
         };
         let headers = self.headers.iter_mut().map(|(_, value)| value);
@@ -164,7 +164,7 @@ impl Blueprint {
 
     fn sent(&self) -> impl Iterator<Item = &Template> {
         let body = match &self.body {
-            Some((Body::Text(template), _)) => Some(template),
+            Some((BodyTemplate::Text(template), _)) => Some(template),
             _ => None,
         };
         [&self.url, &self.base_url, &self.user]
@@ -183,7 +183,7 @@ impl Blueprint {
     fn read_headers(&mut self, settings: &Settings, secrets: &mut Secrets) -> Result<()> {
         for argument in &settings.header {
             match argument.strip_prefix('@') {
-                Some(path) => (Content::Settings.read_text(path)?.lines())
+                Some(path) => (FileKind::Settings.read_text(path)?.lines())
                     .filter(|line| !line.trim().is_empty())
                     .try_for_each(|line| self.add_header(line, secrets))?,
                 None => self.add_header(argument, secrets)?,
@@ -220,7 +220,7 @@ impl Blueprint {
             self.removed_headers.push(name);
             return Ok(());
         };
-        let value = Template::parse(value, Place::TEXT, secrets)?;
+        let value = Template::parse(value, Syntax::TEXT, secrets)?;
         ensure!(
             HeaderValue::try_from(value.sample()?.into_bytes()).is_ok(),
             "the {name} header has a line break or control character in it"
@@ -235,16 +235,16 @@ impl Blueprint {
     }
 
     /// `data` is a form, unless a `Content-Type` header says otherwise.
-    fn body_place(&self) -> Result<Place> {
+    fn body_syntax(&self) -> Result<Syntax> {
         let stated = self.header(header::CONTENT_TYPE).map(Template::sample);
         Ok(
             match stated.transpose()?.map(|kind| kind.to_ascii_lowercase()) {
-                Some(kind) if kind.contains("json") => Place::JSON,
+                Some(kind) if kind.contains("json") => Syntax::JSON,
                 Some(kind) if kind.contains("xml") || kind.contains("html") => {
-                    Place::Anywhere(Escape::Xml)
+                    Syntax::Uniform(Escape::Xml)
                 }
-                Some(kind) if !kind.contains(FORM) => Place::TEXT,
-                _ => Place::Anywhere(Escape::Component),
+                Some(kind) if !kind.contains(FORM) => Syntax::TEXT,
+                _ => Syntax::Uniform(Escape::Component),
             },
         )
     }

@@ -5,18 +5,18 @@ use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 use reqflow_core::Bytes;
 use serde::de::IgnoredAny;
 
-use super::escape::{Escape, Place};
+use super::escape::{Escape, Syntax};
 use super::template::Template;
 use crate::secrets::Secrets;
-use crate::settings::{Content, Data, Settings};
+use crate::settings::{Data, FileKind, Settings};
 
-pub(super) enum Body {
+pub(super) enum BodyTemplate {
     Text(Template),
     /// The same for every row, so that they can share it.
     Fixed(Bytes),
 }
 
-impl Body {
+impl BodyTemplate {
     fn new(template: Template) -> Result<Self> {
         Ok(
             if template.has_variables() || template.fields().next().is_some() {
@@ -36,61 +36,61 @@ impl Body {
     }
 }
 
-pub(super) fn json_body(argument: &str, secrets: &mut Secrets) -> Result<Body> {
+pub(super) fn json_body(argument: &str, secrets: &mut Secrets) -> Result<BodyTemplate> {
     let text = argument
         .strip_prefix('@')
-        .map_or(Ok(argument.into()), |path| Content::Body.read_text(path))?;
-    let template = Template::parse(&text, Place::JSON, secrets)?;
+        .map_or(Ok(argument.into()), |path| FileKind::Body.read_text(path))?;
+    let template = Template::parse(&text, Syntax::JSON, secrets)?;
     serde_json::from_str::<IgnoredAny>(&template.sample()?).context("this is not JSON")?;
-    Body::new(template)
+    BodyTemplate::new(template)
 }
 
 /// Joins the parts with `&`. As in curl, `data` @FILE drops the file's line breaks.
 pub(super) fn form_body(
     settings: &Settings,
-    place: Place,
+    syntax: Syntax,
     secrets: &mut Secrets,
-) -> Result<Option<Body>> {
+) -> Result<Option<BodyTemplate>> {
     let mut parts = Vec::new();
     for data in &settings.data {
-        let file = data.file().map(|path| Content::Body.read(path));
+        let file = data.file().map(|path| FileKind::Body.read(path));
         parts.push(match (data, file.transpose()?) {
-            (Data::Raw(text), None) => ("", text.clone(), place.clone()),
+            (Data::Raw(text), None) => ("", text.clone(), syntax.clone()),
             (Data::Raw(argument), Some(bytes)) => match String::from_utf8(bytes) {
-                Ok(text) => ("", text.replace(['\r', '\n'], ""), place.clone()),
+                Ok(text) => ("", text.replace(['\r', '\n'], ""), syntax.clone()),
                 Err(binary) => {
                     ensure!(
                         settings.data.len() == 1,
                         "{argument} is not text, so it cannot be joined to other data"
                     );
-                    return Ok(Some(Body::Fixed(binary.into_bytes().into())));
+                    return Ok(Some(BodyTemplate::Fixed(binary.into_bytes().into())));
                 }
             },
             (Data::UrlEncoded(text), None) => {
                 let (name, value) = text.split_once('=').unwrap_or(("", text));
-                (name, value.into(), Place::FormValue)
+                (name, value.into(), Syntax::FormValue)
             }
             (Data::UrlEncoded(text), Some(bytes)) => {
                 let name = text.split('@').next().unwrap_or_default();
                 (
                     name,
                     percent_encode(&bytes, NON_ALPHANUMERIC).collect(),
-                    Place::TEXT,
+                    Syntax::TEXT,
                 )
             }
         });
     }
     let mut template = None;
-    for (name, value, place) in parts {
+    for (name, value, syntax) in parts {
         let equals = if name.is_empty() { "" } else { "=" };
         let joint = if template.is_some() { "&" } else { "" };
         let template: &mut Template = template.get_or_insert_default();
         template.append(
             &format!("{joint}{name}{equals}"),
-            Place::Anywhere(Escape::Component),
+            Syntax::Uniform(Escape::Component),
             secrets,
         )?;
-        template.append(&value, place, secrets)?;
+        template.append(&value, syntax, secrets)?;
     }
-    template.map(Body::new).transpose()
+    template.map(BodyTemplate::new).transpose()
 }

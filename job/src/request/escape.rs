@@ -18,11 +18,11 @@ const AUTHORITY: &AsciiSet = &COMPONENT.remove(b':').remove(b'[').remove(b']');
 /// Leaves room, in a file name of 255 bytes, for the template's own text and a line number.
 const MAX_NAME: usize = 180;
 
-/// Where a template's text is going, which its own literal text can change along the way.
+/// What a template's text is part of, which its own literal text can change along the way.
 #[derive(Clone)]
-pub(super) enum Place {
+pub(super) enum Syntax {
     /// Every value is escaped alike.
-    Anywhere(Escape),
+    Uniform(Escape),
     /// The value of a form field, whose literal text is escaped too.
     FormValue,
     /// A URL, with its text so far.
@@ -56,8 +56,8 @@ pub(super) enum Escape {
     FilePart,
 }
 
-impl Place {
-    pub(super) const TEXT: Self = Self::Anywhere(Escape::Verbatim);
+impl Syntax {
+    pub(super) const TEXT: Self = Self::Uniform(Escape::Verbatim);
     pub(super) const URL: Self = Self::Url(String::new());
     pub(super) const FILE: Self = Self::File { has_begun: false };
     pub(super) const JSON: Self = Self::Json {
@@ -68,7 +68,7 @@ impl Place {
     /// Moves past some of the template's own text, and returns it as it is to be sent.
     pub(super) fn literal(&mut self, text: &str) -> String {
         match self {
-            Self::Anywhere(_) => {}
+            Self::Uniform(_) => {}
             Self::FormValue => return utf8_percent_encode(text, COMPONENT).collect(),
             Self::Url(so_far) => so_far.push_str(text),
             Self::File { has_begun } => *has_begun |= !text.is_empty(),
@@ -88,7 +88,7 @@ impl Place {
     /// Moves past a placeholder, and returns how to escape its value.
     pub(super) fn placeholder(&mut self) -> Result<Escape> {
         Ok(match self {
-            Self::Anywhere(escape) => *escape,
+            Self::Uniform(escape) => *escape,
             Self::FormValue => Escape::Component,
             Self::File { has_begun } => match std::mem::replace(has_begun, true) {
                 true => Escape::FilePart,
@@ -131,18 +131,18 @@ fn in_url(before: &str) -> Escape {
 }
 
 /// Whether URL parsers drop this when it is all that stands between two slashes.
-pub(super) fn is_hollow(text: &str) -> bool {
+pub(super) fn is_empty_or_dots(text: &str) -> bool {
     matches!(text, "" | "." | "..")
 }
 
-/// Fails if the host or path segment around byte `at` of `url` is hollow. No escape helps there:
+/// Fails if the host or path segment around byte `at` of `url` is empty or only dots. No escape helps there:
 /// `/users/{{id}}` would reach `/users/` or `/`, and `https://{{host}}/users` the host `users`.
 pub(super) fn check_segment(url: &str, at: usize) -> Result<()> {
     let (before, after) = url.split_at(at);
     let start = before.rfind(['/', '\\']).map_or(0, |slash| slash + 1);
     let end = at + after.find(['/', '\\', '?', '#']).unwrap_or(after.len());
     ensure!(
-        before.contains(['?', '#']) || !is_hollow(url[start..end].trim()),
+        before.contains(['?', '#']) || !is_empty_or_dots(url[start..end].trim()),
         "a host or path segment that is empty or only dots would lead elsewhere"
     );
     Ok(())

@@ -6,10 +6,10 @@ mod blueprint;
 mod body;
 mod claims;
 mod escape;
-mod files;
 mod intent;
 mod overrides;
 mod planner;
+mod save_folder;
 mod template;
 mod token;
 mod upload;
@@ -17,8 +17,8 @@ mod upload;
 use anyhow::{Context, Result, ensure};
 use reqflow_core::http::{HeaderMap, HeaderName};
 
-pub(crate) use files::partial_file;
 pub(crate) use planner::{Planner, Subject};
+pub(crate) use save_folder::partial_file;
 pub(crate) use token::{TokenUse, with_token};
 pub(crate) use upload::Preview;
 

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::value::RawValue;
 
-use super::escape::{Escape, Place, check_segment, is_hollow};
+use super::escape::{Escape, Syntax, check_segment, is_empty_or_dots};
 use super::token::marker;
 use crate::json::{Fields, is_null, text_of};
 use crate::secrets::{Secrets, TOKEN};
@@ -37,35 +37,35 @@ pub(super) enum Variables {
 }
 
 impl Template {
-    /// Reads a template for `place`, taking variables from `secrets`. `{{{{` stands for `{{`.
-    pub(super) fn parse(text: &str, place: Place, secrets: &mut Secrets) -> Result<Self> {
+    /// Reads a template for `syntax`, taking variables from `secrets`. `{{{{` stands for `{{`.
+    pub(super) fn parse(text: &str, syntax: Syntax, secrets: &mut Secrets) -> Result<Self> {
         let mut template = Self::default();
-        template.append(text, place, secrets)?;
+        template.append(text, syntax, secrets)?;
         Ok(template)
     }
 
     pub(super) fn append(
         &mut self,
         text: &str,
-        mut place: Place,
+        mut syntax: Syntax,
         secrets: &mut Secrets,
     ) -> Result<()> {
         let mut rest = text;
         while let Some((before, after)) = rest.split_once("{{") {
-            self.pieces.push(Piece::Text(place.literal(before)));
+            self.pieces.push(Piece::Text(syntax.literal(before)));
             if let Some(after) = after.strip_prefix("{{") {
-                self.pieces.push(Piece::Text(place.literal("{{")));
+                self.pieces.push(Piece::Text(syntax.literal("{{")));
                 rest = after;
                 continue;
             }
             let after = after.strip_prefix('{').map_or(after, |after| {
-                self.pieces.push(Piece::Text(place.literal("{")));
+                self.pieces.push(Piece::Text(syntax.literal("{")));
                 after
             });
             let (name, after) = after
                 .split_once("}}")
                 .context("a {{ is never closed; write {{{{ to send the braces themselves")?;
-            let (name, escape) = match (name.trim().strip_suffix(":json"), place.placeholder()?) {
+            let (name, escape) = match (name.trim().strip_suffix(":json"), syntax.placeholder()?) {
                 (None, escape) => (name.trim(), escape),
                 (Some(name), Escape::JsonValue) => (name.trim_end(), Escape::JsonText),
                 (Some(name), _) => {
@@ -77,7 +77,7 @@ impl Template {
                 Some(variable) => {
                     let mut escaped = String::new();
                     let written = escape.write(
-                        &secrets.read(variable, matches!(place, Place::Url(_)))?,
+                        &secrets.read(variable, matches!(syntax, Syntax::Url(_)))?,
                         &mut escaped,
                     );
                     written.with_context(|| format!("${variable} cannot be used"))?;
@@ -102,7 +102,7 @@ impl Template {
             });
             rest = after;
         }
-        self.pieces.push(Piece::Text(place.literal(rest)));
+        self.pieces.push(Piece::Text(syntax.literal(rest)));
         Ok(())
     }
 
@@ -154,7 +154,7 @@ impl Template {
         variables: Variables,
     ) -> Result<String> {
         let unusable = |name| format!("the {name:?} field cannot be used");
-        let (mut out, mut hollows) = (String::new(), Vec::new());
+        let (mut out, mut doubtful) = (String::new(), Vec::new());
         for piece in &self.pieces {
             match piece {
                 Piece::Text(text) => out.push_str(text),
@@ -170,8 +170,10 @@ impl Template {
                     Some(value) if *escape == Escape::JsonValue => out.push_str(value.get()),
                     Some(value) if !is_null(value) || *escape == Escape::JsonText => {
                         let text = text_of(value).with_context(|| unusable(name))?;
-                        if matches!(escape, Escape::Authority | Escape::Path) && is_hollow(&text) {
-                            hollows.push((name, out.len()));
+                        if matches!(escape, Escape::Authority | Escape::Path)
+                            && is_empty_or_dots(&text)
+                        {
+                            doubtful.push((name, out.len()));
                         }
                         escape
                             .write(&text, &mut out)
@@ -187,7 +189,7 @@ impl Template {
         }
         // Only the URL that is sent shows where its values have landed.
         if variables == Variables::Values {
-            for (name, at) in hollows {
+            for (name, at) in doubtful {
                 check_segment(&out, at).with_context(|| unusable(name))?;
             }
         }
@@ -203,9 +205,9 @@ mod tests {
 
     use super::*;
 
-    fn render(template: &str, place: Place, value: &str) -> Result<String> {
+    fn render(template: &str, syntax: Syntax, value: &str) -> Result<String> {
         let row = json!({ "v": value }).to_string();
-        let template = Template::parse(template, place, &mut Secrets::default())?;
+        let template = Template::parse(template, syntax, &mut Secrets::default())?;
         template.render(&Fields::parse(&row)?, Variables::Values)
     }
 
@@ -216,20 +218,20 @@ mod tests {
 
         #[test]
         fn no_template_panics(template in r#"(\{\{v\}\}|[{}"\\/?: ]|env\.|\PC){0,12}"#, value in VALUE) {
-            for place in [Place::TEXT, Place::URL, Place::JSON, Place::FormValue] {
-                let _ = render(&template, place, &value);
+            for syntax in [Syntax::TEXT, Syntax::URL, Syntax::JSON, Syntax::FormValue] {
+                let _ = render(&template, syntax, &value);
             }
         }
 
         #[test]
         fn any_value_arrives_whole_in_json(value in VALUE) {
-            let body = render(r#"["\\", "\"{{v}}", {{v}}]"#, Place::JSON, &value).unwrap();
+            let body = render(r#"["\\", "\"{{v}}", {{v}}]"#, Syntax::JSON, &value).unwrap();
             prop_assert_eq!(serde_json::from_str::<Value>(&body)?, json!(["\\", format!("\"{value}"), value]));
         }
 
         #[test]
         fn any_value_arrives_whole_in_a_url_or_is_refused(value in VALUE) {
-            let Ok(url) = render("http://a.test/x/{{v}}?q={{v}}", Place::URL, &value) else {
+            let Ok(url) = render("http://a.test/x/{{v}}?q={{v}}", Syntax::URL, &value) else {
                 prop_assert!(matches!(&*value, "" | "." | ".."));
                 return Ok(());
             };

@@ -8,7 +8,7 @@ use reqflow_core::http::HeaderValue;
 use reqflow_core::{Method, Multipart, Part, Request};
 use serde_json::{Value, json};
 
-use super::escape::{Escape, Place};
+use super::escape::{Escape, Syntax};
 use super::template::{Template, Variables};
 use crate::json::Fields;
 use crate::secrets::Secrets;
@@ -230,7 +230,7 @@ impl FormField {
 }
 
 fn text_template(text: &str, secrets: &mut Secrets) -> Result<Template> {
-    let template = Template::parse(text, Place::TEXT, secrets)?;
+    let template = Template::parse(text, Syntax::TEXT, secrets)?;
     ensure!(
         !template.has_token(),
         "{{{{token}}}} cannot be in a form; put it in a header"
@@ -244,7 +244,7 @@ fn path_template(text: &str, secrets: &mut Secrets) -> Result<Template> {
         text != "-",
         "standard input cannot be sent again, so it cannot be uploaded; name a file"
     );
-    let template = Template::parse(text, Place::FILE, secrets)?;
+    let template = Template::parse(text, Syntax::FILE, secrets)?;
     if template.fields().next().is_none() {
         check_file(&template.sample()?)?;
     }

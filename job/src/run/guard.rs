@@ -100,13 +100,14 @@ impl Guard {
         let mut state = row.journalled.lock();
         if matches!(*state, Journalled::Nothing | Journalled::Cleared) {
             *state = Journalled::Sending;
-            self.queue.note(match row.vital_key.filter(|_| is_alone) {
-                Some(checksum) => {
-                    let at = Timestamp::now();
-                    Entry::SendingWithKey(row.id, SentKey { checksum, at })
-                }
-                None => Entry::Sending(row.id),
-            });
+            self.queue
+                .note(match row.idempotency_key.filter(|_| is_alone) {
+                    Some(checksum) => {
+                        let at = Timestamp::now();
+                        Entry::SendingWithKey(row.id, SentKey { checksum, at })
+                    }
+                    None => Entry::Sending(row.id),
+                });
         }
     }
 
@@ -177,7 +178,7 @@ fn runs_once(request: &Request) -> bool {
     !request.is_idempotent()
         || request
             .data_ref::<Row>()
-            .is_some_and(|row| row.vital_key.is_some())
+            .is_some_and(|row| row.idempotency_key.is_some())
 }
 
 /// The rows that a request carries. A pack also has its first row's data, so it is looked for first.

@@ -20,18 +20,18 @@ const TIME_TO_LEAVE: Duration = Duration::from_secs(1);
 pub(super) struct Quotas {
     rates: Vec<(Scope, Rate)>,
     /// The times and costs of the earlier attempts, in order.
-    earlier: HashMap<Group, Vec<(Timestamp, u32)>>,
+    earlier: HashMap<RateGroup, Vec<(Timestamp, u32)>>,
     /// As [`Spent::ended`].
     ended: Option<Timestamp>,
     /// By the rate's place in `rates`.
-    windows: Mutex<HashMap<(usize, Group), Window>>,
+    windows: Mutex<HashMap<(usize, RateGroup), Window>>,
     /// The attempts in flight whose replies may state their true cost, by their rows' numbers.
     estimated: Mutex<HashMap<u32, Spend>>,
 }
 
 /// The requests that one rate counts together.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Group {
+enum RateGroup {
     All,
     Host(u32),
     Key(u32),
@@ -44,7 +44,11 @@ impl Quotas {
         // The earlier run is over, whatever its clock said.
         let now = Timestamp::now();
         for spend in spent.attempts {
-            for group in [Group::All, Group::Host(spend.host), Group::Key(spend.key)] {
+            for group in [
+                RateGroup::All,
+                RateGroup::Host(spend.host),
+                RateGroup::Key(spend.key),
+            ] {
                 earlier
                     .entry(group)
                     .or_default()
@@ -129,7 +133,7 @@ impl Quotas {
 
     /// The rates that count `request`, each with its place. Those of one host or key replace those
     /// of each.
-    fn counting(&self, request: &Request) -> impl Iterator<Item = (usize, Group, Rate)> {
+    fn counting(&self, request: &Request) -> impl Iterator<Item = (usize, RateGroup, Rate)> {
         let is_its_host = |scope: &Scope| match (scope, request.host()) {
             (Scope::Host(name), Some(host)) => names(name, host),
             _ => false,
@@ -142,15 +146,15 @@ impl Quotas {
             .enumerate()
             .filter_map(move |(index, (scope, rate))| {
                 let group = match scope {
-                    Scope::Client => Group::All,
+                    Scope::Client => RateGroup::All,
                     Scope::EachHost if !scopes().any(is_its_host) => {
-                        Group::Host(host_checksum(request))
+                        RateGroup::Host(host_checksum(request))
                     }
                     Scope::EachKey if request.key_str().is_some() && !scopes().any(is_its_key) => {
-                        Group::Key(key_checksum(request))
+                        RateGroup::Key(key_checksum(request))
                     }
-                    _ if is_its_host(scope) => Group::Host(host_checksum(request)),
-                    _ if is_its_key(scope) => Group::Key(key_checksum(request)),
+                    _ if is_its_host(scope) => RateGroup::Host(host_checksum(request)),
+                    _ if is_its_key(scope) => RateGroup::Key(key_checksum(request)),
                     _ => return None,
                 };
                 Some((index, group, *rate))

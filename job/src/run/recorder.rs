@@ -69,7 +69,7 @@ impl Recorder {
         }
         self.text.clear();
         if let Some(original) = record.row.original {
-            return Box::pin(self.repeat(record, original.get())).await;
+            return Box::pin(self.record_duplicate(record, original.get())).await;
         }
         self.write(record, page)?;
         self.check_reply(record);
@@ -136,7 +136,7 @@ impl Recorder {
     }
 
     /// Gives a row that was not sent the record of the `original`, as soon as there is one.
-    async fn repeat(&mut self, record: Record<'_>, original: u32) -> io::Result<()> {
+    async fn record_duplicate(&mut self, record: Record<'_>, original: u32) -> io::Result<()> {
         let id = record.row.id;
         if self.settings.has_pages() {
             // It gets none, or every item would be doubled.

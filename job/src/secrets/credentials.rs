@@ -39,7 +39,7 @@ const HARMLESS: [&str; 9] = [
 ];
 
 /// Whether a variable or a parameter is named like a credential.
-pub(super) fn is_named_so(name: &str) -> bool {
+pub(super) fn is_credential_name(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
     let mut words = name.split(|c: char| !c.is_ascii_alphabetic());
     !is_harmless(&name)
@@ -69,7 +69,9 @@ pub(super) fn in_header(name: &HeaderName, value: &HeaderValue) -> Vec<String> {
         // Other cookies hold a language or a region, which replies are full of.
         let pairs = value.split(';').filter_map(|pair| pair.split_once('='));
         let secret = pairs.filter(|(name, value)| {
-            is_named_so(name) || name.to_ascii_lowercase().contains("sess") || value.len() >= 20
+            is_credential_name(name)
+                || name.to_ascii_lowercase().contains("sess")
+                || value.len() >= 20
         });
         return secret.map(|(_, value)| value.into()).collect();
     }
@@ -107,6 +109,8 @@ pub(super) fn in_query_and_body(request: &Request) -> Vec<String> {
     // In a body, that is the name of a thing more often than not.
     members.retain(|(name, _)| name != "key");
     members.extend(query.into_iter().flat_map(pairs));
-    let secret = members.into_iter().filter(|(name, _)| is_named_so(name));
+    let secret = members
+        .into_iter()
+        .filter(|(name, _)| is_credential_name(name));
     secret.map(|(_, value)| value).collect()
 }

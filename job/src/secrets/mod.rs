@@ -85,7 +85,7 @@ impl Secrets {
         let value = std::env::var_os(name).and_then(|value| value.into_string().ok());
         let value = value.with_context(|| format!("the variable {name} is not set"))?;
         ensure!(!value.trim().is_empty(), "the variable {name} is empty");
-        let reach = match (credentials::is_named_so(name), is_in_url) {
+        let reach = match (credentials::is_credential_name(name), is_in_url) {
             (true, _) => Reach::Everywhere,
             (false, true) => Reach::OwnWords,
             (false, false) => Reach::Nowhere,

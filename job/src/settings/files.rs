@@ -11,14 +11,14 @@ use crate::text::decoded;
 
 /// What a file holds, which limits its size.
 #[derive(Clone, Copy, Debug)]
-pub enum Content {
+pub enum FileKind {
     /// Options, headers or certificates.
     Settings,
     /// The body of a request, or its template.
     Body,
 }
 
-impl Content {
+impl FileKind {
     /// Reads a whole file, unless it is too large. `-` is standard input.
     pub fn read(self, path: impl AsRef<Path>) -> Result<Vec<u8>, Error> {
         let bytes = self.read_bytes(path.as_ref());

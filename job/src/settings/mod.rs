@@ -15,7 +15,7 @@ use reqflow_core::{Method, Rate, Scope};
 use crate::cost::Cost;
 use crate::json::Pointer;
 use crate::shard::{Shard, ShardBy};
-pub use files::Content;
+pub use files::FileKind;
 pub use next::Next;
 pub(crate) use next::Way;
 pub use values::{Assignment, Data, Extraction, FormPart, InputFormat, Match, OutputFormat};

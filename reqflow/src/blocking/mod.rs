@@ -70,9 +70,9 @@ impl Client {
         if backend.was_given_runtime() {
             return configure(backend.builder()).build().map(Self::from);
         }
-        let (backend, lease) = runtime::start(backend)?;
-        let thread = Some(lease.thread());
-        let inner = configure(backend.builder().observe(lease)).build()?;
+        let (backend, keep_running) = runtime::start(backend)?;
+        let thread = Some(keep_running.thread());
+        let inner = configure(backend.builder().observe(keep_running)).build()?;
         Ok(Self { inner, thread })
     }
 

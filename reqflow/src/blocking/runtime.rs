@@ -10,14 +10,14 @@ use crate::{Backend, BoxError, Error, ErrorKind, Observer, Runtime};
 
 /// Keeps the runtime running. It is an observer that observes nothing, because a client holds on
 /// to its observers for exactly as long as it has work to run.
-pub(super) struct Lease {
+pub(super) struct KeepRunning {
     thread: ThreadId,
     _held: oneshot::Sender<()>,
 }
 
-impl Observer for Lease {}
+impl Observer for KeepRunning {}
 
-impl Lease {
+impl KeepRunning {
     pub(super) fn thread(&self) -> ThreadId {
         self.thread
     }
@@ -27,7 +27,7 @@ impl Lease {
 ///
 /// The runtime is made and dropped on its own thread, which nobody joins, since neither is allowed
 /// inside another runtime.
-pub(super) fn start(backend: Backend) -> Result<(Backend, Lease), Error> {
+pub(super) fn start(backend: Backend) -> Result<(Backend, KeepRunning), Error> {
     let failed = |cause: BoxError| {
         Error::new(ErrorKind::InvalidRequest, "the runtime could not start").with_source(cause)
     };
@@ -43,5 +43,5 @@ pub(super) fn start(backend: Backend) -> Result<(Backend, Lease), Error> {
     let thread = thread::Builder::new().name("reqflow".into()).spawn(main);
     let thread = thread.map_err(|error| failed(error.into()))?.thread().id();
     let backend = start.recv().map_err(|error| failed(error.into()))?;
-    Ok((backend?, Lease { thread, _held }))
+    Ok((backend?, KeepRunning { thread, _held }))
 }

@@ -12,7 +12,7 @@ use crate::seams::Body;
 use crate::values::Response;
 
 /// Enough of a gzip stream for its header and its first block's tables.
-const GLIMPSE: usize = 1 << 10;
+const PEEK: usize = 1 << 10;
 
 impl Runner {
     /// Gives an encoded body back, with whether it is to be decompressed.
@@ -25,7 +25,7 @@ impl Runner {
         if !is_gzip_archive(head) {
             return Ok((body, true));
         }
-        let start = self.glimpse(call, &mut body).await?;
+        let start = self.peek(call, &mut body).await?;
         // Servers label the archive's own compression as an encoding. Few add another.
         let decodes = holds_gzip(&start);
         Ok((
@@ -35,9 +35,9 @@ impl Runner {
     }
 
     /// Takes the start of a body.
-    async fn glimpse(&mut self, call: &Call, body: &mut Body) -> Result<Bytes, Failure> {
+    async fn peek(&mut self, call: &Call, body: &mut Body) -> Result<Bytes, Failure> {
         let mut start = Vec::new();
-        while start.len() < GLIMPSE {
+        while start.len() < PEEK {
             let Some(chunk) = self.next_chunk(call, body, u64::MAX).await? else {
                 *body = Body::from(Bytes::new());
                 break;

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use http::{HeaderMap, Method, StatusCode, header};
 use parking_lot::Mutex;
 
-use super::pour::PROGRESS;
 use super::receive::stated_length;
 use super::spool::Spool;
+use super::to_sink::PROGRESS;
 use super::version::Version;
 use super::{Failure, Remedy, Runner};
 use crate::engine::call::Call;
@@ -69,7 +69,7 @@ impl Download {
 
     /// Notes that an attempt was cut after it had added these bytes of the file, and says whether
     /// it uses no retry.
-    fn got_further(&mut self, added: Range<u64>, cut: ErrorKind) -> bool {
+    fn note_cut(&mut self, added: Range<u64>, cut: ErrorKind) -> bool {
         // A timeout has cost too long a wait to be forgiven for a crumb.
         let least = if cut == ErrorKind::Timeout {
             PROGRESS
@@ -108,11 +108,11 @@ impl Start {
             .zip(version.length())
             .ok_or_else(|| start_afresh("the server sent something other than the rest"))?;
         let spool = match holder {
-            Holder::Spool(spool) => spool.into_inner().of(version),
+            Holder::Spool(spool) => spool.into_inner().with_version(version),
             Holder::Sink(partial) => {
                 let reopened = Spool::reopen(sink.clone(), partial, spawner).await;
                 let lost = |_| start_afresh("the sink no longer has the start");
-                reopened.map_err(lost)?.of(version)
+                reopened.map_err(lost)?.with_version(version)
             }
         };
         *head.status_mut() = StatusCode::OK;
@@ -158,8 +158,10 @@ impl Runner {
         };
 
         let offset = spool.length();
-        let poured = self.pour(call, &mut head, body, &mut spool, end).await;
-        let whole = poured.and_then(|()| spool.check_whole());
+        let read = self
+            .read_to_sink(call, &mut head, body, &mut spool, end)
+            .await;
+        let whole = read.and_then(|()| spool.check_whole());
         let mut failure = match whole {
             Err(cut) if cut.remedy == Remedy::Retry => cut,
             Err(stopped) if stopped.remedy == Remedy::Stop => return Err(stopped),
@@ -172,7 +174,7 @@ impl Runner {
         };
         if let Some(version) = spool.keep(spawner).await? {
             let length = spool.length();
-            if download.got_further(offset..length, failure.error.kind()) {
+            if download.note_cut(offset..length, failure.error.kind()) {
                 failure.remedy = Remedy::Continue;
             }
             let holder = Holder::Spool(spool.into());

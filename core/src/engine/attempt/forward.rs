@@ -5,7 +5,7 @@ use std::future::poll_fn;
 use bytes::Bytes;
 use futures_channel::mpsc;
 
-use super::receive::{AWAITED, open};
+use super::receive::{NO_END, open};
 use super::{Failure, Remedy, Runner};
 use crate::engine::call::Call;
 use crate::seams::Body;
@@ -60,7 +60,7 @@ impl Runner {
         };
         let taken = self.watch.guard_untimed(call, taken).await;
         self.watch.restart();
-        let taken = taken.map_err(|interrupt| interrupt.failure(AWAITED))?;
+        let taken = taken.map_err(|interrupt| interrupt.failure(NO_END))?;
         taken.map_err(|_| Failure::new(Error::stopped(), Remedy::Stop))
     }
 }

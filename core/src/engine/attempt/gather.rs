@@ -8,7 +8,7 @@ use bytes::{Buf, Bytes};
 use futures_util::future::{Either, select};
 
 use super::buffer_pool::BufferPool;
-use super::receive::{AWAITED, within};
+use super::receive::{NO_END, within};
 use super::{Failure, Remedy, Runner};
 use crate::engine::budget::{Claim, SMALL};
 use crate::engine::call::Call;
@@ -87,7 +87,7 @@ impl Runner {
         let next = poll_fn(|cx| body.poll_chunk(cx, buffer));
         let next = self.watch.guard(call, next).await;
         let chunk = next
-            .map_err(|interrupt| interrupt.failure(AWAITED))?
+            .map_err(|interrupt| interrupt.failure(NO_END))?
             .transpose()?;
         let arrived = buffer.len() - before + chunk.as_ref().map_or(0, Bytes::len);
         self.seen.bytes_received += arrived as u64;
@@ -141,10 +141,10 @@ impl Runner {
             let (read, clock) = (call.mailbox.read(), &self.engine.spawner);
             let room = select(claim.granted(), clock.sleep_until(clock.now() + MAX_PAUSE));
             let room = self.watch.guard_untimed(call, room).await;
-            match room.map_err(|interrupt| interrupt.failure(AWAITED))? {
+            match room.map_err(|interrupt| interrupt.failure(NO_END))? {
                 Either::Left((room, _)) => return Ok(room),
                 // It cannot be had again, so its server must not be left to hang up.
-                Either::Right(_) if !call.hop_is_idempotent() => claim.insist(),
+                Either::Right(_) if !call.hop_is_idempotent() => claim.exempt(),
                 Either::Right(_) if call.mailbox.note_stall_at(read) => {
                     let why = "the reply was dropped until earlier outcomes have been read";
                     let error = Error::new(ErrorKind::Connection, why);

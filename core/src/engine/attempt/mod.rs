@@ -10,11 +10,11 @@ mod forward;
 mod gather;
 #[cfg(feature = "gzip")]
 mod gzip;
-mod pour;
 mod receive;
 mod review;
 mod rule;
 mod spool;
+mod to_sink;
 mod upload;
 mod version;
 mod watch;
@@ -275,8 +275,8 @@ impl Runner {
             return result.map(Ending::Accepted);
         }
         match call.request.destination() {
-            Destination::Nowhere | Destination::StatusOnly if !self.needs_words(&response) => {
-                self.skim(call, &response, body).await?
+            Destination::Nowhere | Destination::StatusOnly if !self.needs_error_text(&response) => {
+                self.drain(call, &response, body).await?
             }
             Destination::Memory
                 if let Some(caller) = call.pieces()
@@ -362,7 +362,7 @@ impl Runner {
         body: Body,
     ) -> Result<Ending, Failure> {
         // The body is read only to keep the connection, so a fault in it does not matter.
-        let _ = self.skim(call, &response, body).await;
+        let _ = self.drain(call, &response, body).await;
         let method = call.hop.method(&call.request).clone();
         let from = call.hop.url().clone();
         let max_redirects = self.engine.settings.max_redirects(&call.request);

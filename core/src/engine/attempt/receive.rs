@@ -10,14 +10,14 @@ use crate::seams::Body;
 use crate::values::{Error, ErrorKind, Response};
 
 /// Reading this much of an unwanted body costs less than a new connection.
-const SKIM_LIMIT: u64 = 64 << 10;
+const DRAIN_LIMIT: u64 = 64 << 10;
 /// A whole body up to this size is copied, since it may be a slice that keeps a much larger read
 /// buffer alive.
 const COPY_LIMIT: usize = 16 << 10;
-pub(super) const AWAITED: &str = "no end to the reply";
+pub(super) const NO_END: &str = "no end to the reply";
 
 impl Runner {
-    pub(super) async fn skim(
+    pub(super) async fn drain(
         &mut self,
         call: &Call,
         head: &Response,
@@ -26,8 +26,8 @@ impl Runner {
         if let Some(whole) = body.take_whole() {
             return self.count(&whole, u64::MAX);
         }
-        if stated_length(call, head).is_none_or(|length| length <= SKIM_LIMIT) {
-            while self.seen.bytes_received <= SKIM_LIMIT
+        if stated_length(call, head).is_none_or(|length| length <= DRAIN_LIMIT) {
+            while self.seen.bytes_received <= DRAIN_LIMIT
                 && self.next_chunk(call, &mut body, u64::MAX).await?.is_some()
             {}
         }
@@ -77,7 +77,7 @@ impl Runner {
     ) -> Result<Option<Bytes>, Failure> {
         let next = self.watch.guard(call, body.next()).await;
         let chunk = next
-            .map_err(|interrupt| interrupt.failure(AWAITED))?
+            .map_err(|interrupt| interrupt.failure(NO_END))?
             .transpose()?;
         chunk.iter().try_for_each(|chunk| self.count(chunk, cap))?;
         Ok(chunk)

@@ -73,9 +73,9 @@ impl Runner {
             .engine
             .with_time(now, |s| s.report_failure(self.worker, &report, call));
 
-        let sequel = || self.sequel(&failure, call, sign, blame, now);
-        let (sequel, error) = (catch_unwind(AssertUnwindSafe(sequel)), failure.error);
-        let wait = match sequel {
+        let decision = || self.after_failure(&failure, call, sign, blame, now);
+        let (decision, error) = (catch_unwind(AssertUnwindSafe(decision)), failure.error);
+        let wait = match decision {
             Err(panic) => {
                 let error = Error::panicked("the retry policy", &*panic);
                 return (Next::Done(Err(error)), None);
@@ -83,7 +83,7 @@ impl Runner {
             Ok(AfterFailure::GiveUp) => return (Next::Done(Err(error)), None),
             Ok(AfterFailure::Postpone) => {
                 return (
-                    Next::Done(Err(error.saying(report.words).postponed())),
+                    Next::Done(Err(error.with_message(report.words).postponed())),
                     None,
                 );
             }
@@ -156,7 +156,7 @@ impl Runner {
         call.may_have_run |= attempt.may_have_run;
     }
 
-    fn sequel(
+    fn after_failure(
         &self,
         failure: &Failure,
         call: &mut Call,

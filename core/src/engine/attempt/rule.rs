@@ -8,7 +8,7 @@ use crate::policy::{Reading, Sign, Statement, quote};
 use crate::values::{Destination, Error, ErrorKind, Response, Verdict};
 
 /// The longest body that is read for what it says of the server, though the caller does not want it.
-const MAX_WORDS: u64 = 16 << 10;
+const MAX_ERROR_TEXT: u64 = 16 << 10;
 
 impl Runner {
     /// Reads what a head says, which holds even if its body never comes.
@@ -42,7 +42,7 @@ impl Runner {
     }
 
     /// Whether the body may tell a spent quota from a passing refusal, or say what to do.
-    pub(super) fn needs_words(&self, head: &Response) -> bool {
+    pub(super) fn needs_error_text(&self, head: &Response) -> bool {
         let sign = self.seen.reading.map(|reading| reading.sign);
         let length = || {
             head.headers()
@@ -53,7 +53,7 @@ impl Runner {
                 .ok()
         };
         matches!(sign, Some(Sign::Refusing | Sign::Denied))
-            && length().is_none_or(|length: u64| length <= MAX_WORDS)
+            && length().is_none_or(|length: u64| length <= MAX_ERROR_TEXT)
     }
 
     fn read(&self, call: &Call, reply: &Response) -> Reading {
@@ -72,7 +72,7 @@ impl Runner {
         let status = response.status();
         if verdict.map_or(status.is_success(), |verdict| verdict == Verdict::Accept) {
             self.seen.reading = None;
-            let is_small = response.body().len() as u64 <= MAX_WORDS;
+            let is_small = response.body().len() as u64 <= MAX_ERROR_TEXT;
             if self.admission.wants_witness && self.is_judged_by_body(call) && is_small {
                 self.witness = call.witness(true, self.admission.admitted);
             }

@@ -62,7 +62,7 @@ impl Spool {
         off_thread(spawner, move || sink.open().map(drop)).await
     }
 
-    pub(super) fn of(self, version: Version) -> Self {
+    pub(super) fn with_version(self, version: Version) -> Self {
         let version = Some(version);
         Self { version, ..self }
     }

@@ -25,7 +25,7 @@ impl Scheduler {
                 Some((_, Obstacle::Refusal(error))) => {
                     let mut call = self.take_queued(id, next);
                     let error = match call.last_error.take() {
-                        Some(own) if error.is_postponed() => error.after(own),
+                        Some(own) if error.is_postponed() => error.with_reply_of(own),
                         // What happened to the request says more than what happened to its host.
                         Some(own) if error.kind() != ErrorKind::InvalidRequest => own,
                         _ => error,

@@ -40,10 +40,10 @@ impl Scheduler {
         }
         let gate = &mut self.gates[gate];
         if let Some(witness) = gate.witness.clone()
-            && failed.may_call(&witness)
+            && failed.may_probe_with(&witness)
             && gate.witness_called.replace(since) != Some(since)
         {
-            self.accept(failed.beside(*witness, self.now));
+            self.accept(failed.probe_with(*witness, self.now));
         }
     }
 

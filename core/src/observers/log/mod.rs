@@ -16,7 +16,7 @@ use serde::Serialize;
 use crate::seams::{Attempt, Observer};
 use crate::values::redact;
 use files::Files;
-use writer::{Report, Writer};
+use writer::{OnError, Writer};
 
 type ShowUrl = dyn Fn(&Attempt<'_>) -> String + Send + Sync;
 type Clock = dyn Fn() -> SystemTime + Send + Sync;
@@ -134,7 +134,7 @@ pub struct RequestLogBuilder {
     keep_days: u32,
     show_url: Arc<ShowUrl>,
     clock: Arc<Clock>,
-    report: Report,
+    report: OnError,
 }
 
 impl RequestLogBuilder {

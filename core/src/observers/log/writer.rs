@@ -16,7 +16,7 @@ const CHUNK: usize = 256 << 10;
 /// The thread rests after catching up, so that a busy client need not wake it for each line.
 const REST: Duration = Duration::from_millis(2);
 
-pub(super) type Report = Box<dyn FnMut(&io::Error) + Send>;
+pub(super) type OnError = Box<dyn FnMut(&io::Error) + Send>;
 
 /// The way to the thread, which ends when the last of these is dropped.
 #[derive(Clone)]
@@ -28,7 +28,7 @@ enum Message {
 }
 
 impl Writer {
-    pub(super) fn start(files: Files, today: Date, report: Report) -> io::Result<Self> {
+    pub(super) fn start(files: Files, today: Date, report: OnError) -> io::Result<Self> {
         let (sender, messages) = sync_channel(BACKLOG);
         let writer = WriterThread {
             files,
@@ -60,7 +60,7 @@ impl Writer {
 
 struct WriterThread {
     files: Files,
-    report: Report,
+    report: OnError,
     /// The day of the lines in `chunk`.
     day: Date,
     chunk: Vec<u8>,

@@ -120,7 +120,7 @@ impl Request {
     pub(crate) fn weight(&self) -> usize {
         let details = self.0.details.as_deref().map_or(0, |details| {
             let pieces = details.upload.as_deref().unwrap_or_default();
-            details.baggage
+            details.extra_weight
                 + pieces.iter().map(Upload::weight).sum::<usize>()
                 + details.body.len()
                 + details
@@ -133,8 +133,8 @@ impl Request {
     }
 
     /// Adds to its [`weight`](Self::weight).
-    pub(crate) fn with_baggage(self, bytes: usize) -> Self {
-        self.with(|details| details.baggage = bytes)
+    pub(crate) fn with_extra_weight(self, bytes: usize) -> Self {
+        self.with(|details| details.extra_weight = bytes)
     }
 
     pub(crate) fn destination(&self) -> &Destination {

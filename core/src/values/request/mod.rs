@@ -75,7 +75,7 @@ pub(crate) struct Details {
     pub(crate) retry: Option<Retry>,
     pub(crate) classifier: Option<Classifier>,
     /// Bytes that are held elsewhere for as long as the request is.
-    baggage: usize,
+    extra_weight: usize,
 }
 
 /// What becomes of a reply's body.
@@ -176,7 +176,7 @@ impl Request {
     }
 
     /// An urgent request for `url`, with only what this one needs in order to be answered and judged.
-    pub(crate) fn bare(&self, url: Url, keeps_body: bool) -> Self {
+    pub(crate) fn as_witness(&self, url: Url, keeps_body: bool) -> Self {
         let details = Details {
             headers: self.details().headers.clone(),
             key: self.details().key.clone(),

@@ -13,9 +13,9 @@ use reqflow_core::{FileSink, Method, Request, Sink};
 use super::address::{below, without_password};
 use super::blueprint::Blueprint;
 use super::claims::Claims;
-use super::files::{Files, check_name, partial_file, remote_name};
 use super::intent::Doubt;
 use super::overrides::{Overrides, request_field};
+use super::save_folder::{SaveFolder, check_name, partial_file, remote_name};
 use super::template::{Template, Variables};
 use super::upload::Upload;
 use crate::bulk::Packing;
@@ -58,7 +58,7 @@ pub(crate) struct Planner {
     rows_are_data: bool,
     url_field: String,
     defaults: Arc<[Assignment]>,
-    files: Option<Files>,
+    files: Option<SaveFolder>,
     pub claims: Claims,
     uses_remote_names: bool,
     /// `next`, if a template has its parameter.
@@ -94,7 +94,7 @@ impl Planner {
         let own_files = own_files.chain(settings.protected.iter().map(PathBuf::as_path));
         let files = settings
             .save_folder()
-            .map(|folder| Files::new(folder, own_files));
+            .map(|folder| SaveFolder::new(folder, own_files));
         let mut used: Vec<_> = blueprint.fields().map(String::from).collect();
         let packing = Packing::new(settings);
         match (&packing, &blueprint.body) {

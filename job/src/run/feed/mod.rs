@@ -134,7 +134,7 @@ impl Feed {
             }
         }
         for shuffler in shufflers {
-            if !shuffler.deal(&mut offer).context(unshuffled)? {
+            if !shuffler.drain(&mut offer).context(unshuffled)? {
                 return Ok(false);
             }
         }

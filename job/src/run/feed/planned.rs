@@ -112,7 +112,7 @@ impl Feed {
             page: subject
                 .bookmark
                 .map_or(first_page, |bookmark| bookmark.page),
-            vital_key: key.flatten().map(|key| checksum(key.as_bytes())),
+            idempotency_key: key.flatten().map(|key| checksum(key.as_bytes())),
             ..Row::default()
         };
         (request, row)
@@ -123,10 +123,10 @@ impl Feed {
         let earlier_key = self.history.live_key(row.id.number);
         // With no key or with another, the server could not tell that it has seen the request.
         let has_lost_key = earlier_key.is_some_and(|earlier| {
-            !request.is_idempotent() || row.vital_key.is_some_and(|key| key != earlier)
+            !request.is_idempotent() || row.idempotency_key.is_some_and(|key| key != earlier)
         });
         // What the journal says of the earlier attempt stands, whatever becomes of this run's.
-        if row.vital_key.is_some() && row.vital_key == earlier_key {
+        if row.idempotency_key.is_some() && row.idempotency_key == earlier_key {
             *row.journalled.get_mut() = Journalled::MayHaveRun;
         }
         row.interrupted = self.history.mark(row.id.number) == Mark::InDoubt

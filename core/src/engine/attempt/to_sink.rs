@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::download::start_afresh;
-use super::receive::{AWAITED, open, stated_length};
+use super::receive::{NO_END, open, stated_length};
 use super::spool::Spool;
 use super::{Failure, Remedy, Runner};
 use crate::engine::call::Call;
@@ -18,7 +18,7 @@ const MAX_OPEN_ENDED: Duration = Duration::from_secs(3600);
 
 impl Runner {
     /// `end` is where the reply's range ends in the file.
-    pub(super) async fn pour(
+    pub(super) async fn read_to_sink(
         &mut self,
         call: &Call,
         head: &mut Response,
@@ -69,7 +69,7 @@ impl Runner {
             }
             if spool.push(chunk) {
                 let flushed = self.watch.guard_untimed(call, spool.flush(clock)).await;
-                flushed.map_err(|interrupt| interrupt.failure(AWAITED))??;
+                flushed.map_err(|interrupt| interrupt.failure(NO_END))??;
             }
         }
     }

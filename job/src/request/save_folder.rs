@@ -10,13 +10,13 @@ use super::claims::Claims;
 use super::escape::Escape;
 
 /// Gives each row a file of its own, inside one folder.
-pub(super) struct Files {
+pub(super) struct SaveFolder {
     folder: PathBuf,
     /// The names, in lower case, of the job's own files that are inside the folder.
     reserved: Vec<String>,
 }
 
-impl Files {
+impl SaveFolder {
     /// No body will be saved over one of `own_files`.
     pub(super) fn new<'a>(folder: &Path, own_files: impl Iterator<Item = &'a Path>) -> Self {
         let name_of = |file| {
