@@ -29,3 +29,4 @@ mod support;
 mod suspension;
 mod threads;
 mod uploads;
+mod wild;
