@@ -40,7 +40,7 @@ impl Setbacks {
     /// Uses a retry. Returns the wait before it, or `None` to give up.
     pub(crate) fn fail(&mut self, retry: &Retry, jitter: f64) -> Option<Duration> {
         self.failures = self.failures.saturating_add(1);
-        (self.failures <= retry.retries).then(|| backoff(retry, self.failures, jitter))
+        (self.failures <= retry.retries).then(|| retry.wait_before(self.failures, jitter))
     }
 
     /// The same for an item of a bulk request, whose failures are all its own.
@@ -58,7 +58,7 @@ impl Setbacks {
 
     /// The wait after a setback that was not the request's doing. It lets others probe.
     pub(crate) fn excuse(retry: &Retry, jitter: f64) -> Duration {
-        backoff(retry, 1, jitter).max(SHORTEST_WAIT)
+        retry.wait_before(1, jitter).max(SHORTEST_WAIT)
     }
 
     /// Gives the retries back: what they were used on turned out to be an outage.
@@ -79,7 +79,7 @@ impl Setbacks {
         if left.is_zero() || asked > left {
             return None;
         }
-        let own = backoff(retry, self.refusals, jitter).max(SHORTEST_WAIT);
+        let own = retry.wait_before(self.refusals, jitter).max(SHORTEST_WAIT);
         let wait = own.clamp(asked, left);
         self.refused_for += wait;
         Some(wait)
@@ -90,12 +90,4 @@ impl Setbacks {
         self.resends = self.resends.saturating_add(1);
         self.resends <= MAX_RESENDS
     }
-}
-
-fn backoff(retry: &Retry, setbacks: u32, jitter: f64) -> Duration {
-    let full = retry
-        .first_wait
-        .saturating_mul(2_u32.saturating_pow(setbacks - 1));
-    let full = full.min(retry.longest_wait);
-    full - full.mul_f64(jitter / 2.0)
 }

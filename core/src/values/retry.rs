@@ -50,6 +50,22 @@ impl Retry {
         self
     }
 
+    /// The [backoff](Self::backoff) before retry number `retry`, from 1, for a caller that sends a
+    /// request again itself. `jitter` is a random number from 0 to 1.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// let retry = reqflow_core::Retry::default();
+    /// assert_eq!(retry.wait_before(3, 0.0), Duration::from_secs(1));
+    /// assert_eq!(retry.wait_before(99, 1.0), Duration::from_secs(15));
+    /// ```
+    pub fn wait_before(&self, retry: u32, jitter: f64) -> Duration {
+        let factor = 2_u32.saturating_pow(retry.saturating_sub(1));
+        let full = self.first_wait.saturating_mul(factor);
+        let full = full.min(self.longest_wait);
+        full - full.mul_f64(jitter.clamp(0.0, 1.0) / 2.0)
+    }
+
     /// Replaces the policy. `rule` gets the number of failures so far, from 1, and the latest
     /// one: transient or not, refusals and outages included. It returns how long to wait, or `None`
     /// to give up. A wait that the server states is never cut short.

@@ -36,13 +36,24 @@ pub(crate) fn is_null(value: &RawValue) -> bool {
 
 /// The ways in which APIs say "no" or "none" without leaving the field out.
 pub(crate) fn says_nothing(value: &RawValue) -> bool {
-    value.get().parse().is_ok_and(|value| match value {
-        Value::Null => true,
-        Value::Bool(is_so) => !is_so,
-        Value::Number(code) => code.as_u64() == Some(0),
-        Value::String(text) => text.is_empty(),
-        Value::Array(list) => list.is_empty(),
-        Value::Object(members) => members.is_empty(),
+    match value.get() {
+        "null" | "false" | "0" | "\"\"" => true,
+        text => text.starts_with(['[', '{']) && children(value).next().is_none(),
+    }
+}
+
+/// An array's elements, or an object's names and values in turn, one at a time. Any other value has none.
+pub(crate) fn children(value: &RawValue) -> impl Iterator<Item = &RawValue> {
+    let mut rest = value.get();
+    std::iter::from_fn(move || {
+        rest = rest.strip_prefix(['[', '{', ',', ':'])?.trim_ascii_start();
+        // A parser takes long to describe an error.
+        if rest.starts_with([']', '}']) {
+            return None;
+        }
+        let child = <&RawValue>::deserialize(&mut serde_json::Deserializer::from_str(rest)).ok()?;
+        rest = rest[child.get().len()..].trim_ascii_start();
+        Some(child)
     })
 }
 

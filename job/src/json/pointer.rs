@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 use std::cell::OnceCell;
-use std::collections::HashMap;
 use std::fmt;
 use std::str::FromStr;
 
@@ -10,7 +9,7 @@ use reqflow_core::Response;
 use reqflow_core::http::HeaderName;
 use serde_json::value::{RawValue, to_raw_value};
 
-use super::on_one_line;
+use super::{children, on_one_line, text_of};
 
 /// A place in a reply: `header:NAME`, or a path into its JSON as RFC 6901 writes it, in which `-1`
 /// is an array's last element.
@@ -70,18 +69,33 @@ impl Pointer {
         };
         steps.iter().try_fold(from, |value, step| {
             if value.get().starts_with('[') {
-                let elements: Vec<&RawValue> = serde_json::from_str(value.get()).ok()?;
-                let index = match step.strip_prefix('-') {
-                    Some(from_end) => elements.len().checked_sub(from_end.parse().ok()?)?,
-                    None => step.parse().ok()?,
-                };
-                elements.get(index).copied()
+                element(value, step)
             } else {
-                let members: HashMap<String, &RawValue> = serde_json::from_str(value.get()).ok()?;
-                members.get(step).copied()
+                member(value, step)
             }
         })
     }
+}
+
+fn element<'a>(array: &'a RawValue, step: &str) -> Option<&'a RawValue> {
+    let index = match step.strip_prefix('-') {
+        Some(from_end) => children(array)
+            .count()
+            .checked_sub(from_end.parse().ok()?)?,
+        None => step.parse().ok()?,
+    };
+    children(array).nth(index)
+}
+
+/// The last of that name.
+fn member<'a>(object: &'a RawValue, wanted: &str) -> Option<&'a RawValue> {
+    let (mut children, mut found) = (children(object), None);
+    while let Some((name, value)) = children.next().zip(children.next()) {
+        if text_of(name).is_ok_and(|name| name == wanted) {
+            found = Some(value);
+        }
+    }
+    found
 }
 
 /// What pointers point into: a reply's headers, and its JSON or one element of that.

@@ -33,7 +33,8 @@ impl Bookmark {
     }
 
     pub(crate) fn from_note(note: &[u8]) -> Option<Self> {
-        serde_json::from_slice(note).ok()
+        let bookmark = serde_json::from_slice(note).ok();
+        bookmark.filter(|Self { page, .. }| (2..u32::MAX).contains(page))
     }
 }
 

@@ -4,19 +4,18 @@ use std::borrow::Cow;
 use std::sync::atomic::Ordering::Relaxed;
 
 use reqflow_core::{Error, ErrorKind, Method, Request, Response};
-use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::{Bookmark, Paging, Trail};
-use crate::json::{Document, Pointer, is_null, says_nothing, text_of};
+use crate::json::{Document, Pointer, children, is_null, says_nothing, text_of};
 use crate::row::Row;
 use crate::settings::Way;
 
 /// In bytes, which is as long as a URL can be.
 const MAX_CURSOR: usize = 64 << 10;
 
-/// In bytes. A page's records are held in memory, and written as one.
+/// In bytes. It keeps a small reply from filling the disk.
 const MAX_RECORDS: usize = 256 << 20;
 
 /// About what a record takes besides its item, URL, headers and row.
@@ -24,8 +23,8 @@ const RECORD_FRAME: usize = 128;
 
 /// A reply that is whole and makes sense as a page.
 pub(crate) struct Page {
-    /// `None` if the page itself is the record.
-    pub items: Option<Vec<Box<RawValue>>>,
+    /// An array, or a null for no items. `None` if the page itself is the record.
+    pub items: Option<Box<RawValue>>,
     /// `None` at the end of the chain.
     pub next: Option<Bookmark>,
 }
@@ -49,14 +48,13 @@ impl Paging {
             Some(pointer) => Some(find_list(&document, pointer)?),
             None => None,
         };
-        if let Some(list) = list {
-            self.check_size(request, reply, list)?;
-        }
-        let parse = |list: &RawValue| serde_json::from_str(list.get()).unwrap_or_default();
         let items = self.settings.items.as_ref();
-        let items: Option<Vec<_>> = items.map(|_| list.map(parse).unwrap_or_default());
-        let is_empty = match &items {
-            Some(items) => items.is_empty(),
+        let items = items.map(|_| list.unwrap_or(RawValue::NULL));
+        if let Some(items) = items {
+            self.check_size(request, reply, items)?;
+        }
+        let is_empty = match items {
+            Some(items) => says_nothing(items),
             None => !reply.status().is_success() || reply.body().trim_ascii() == b"[]",
         };
         let content = list.map_or(&reply.body()[..], |list| list.get().as_bytes());
@@ -82,8 +80,8 @@ impl Paging {
         if is_empty && self.settings.while_true.is_none() && self.names_next(reply, &document) {
             self.has_ignored_next.store(true, Relaxed);
         }
-        let follows_short_page = match &items {
-            Some(items) => self.is_short(items.len(), trail)?,
+        let follows_short_page = match items {
+            Some(items) => self.is_short(items, trail)?,
             None => false,
         };
         let next = next.map(|next| Bookmark {
@@ -92,6 +90,7 @@ impl Paging {
             after: content,
             ..next
         });
+        let items = items.map(RawValue::to_owned);
         Ok(Page { items, next })
     }
 
@@ -113,12 +112,10 @@ impl Paging {
                 .map(|(name, value)| name.as_str().len() + value.len())
                 .sum::<usize>();
         }
-        let list = list.get();
-        let fits =
-            |count: usize| count.saturating_mul(each) <= MAX_RECORDS.saturating_sub(list.len());
-        let count = || serde_json::from_str(list).map_or(0, |all: Vec<IgnoredAny>| all.len());
+        let length = list.get().len();
+        let fits = |count: usize| count.saturating_mul(each) <= MAX_RECORDS.saturating_sub(length);
         // An item and its comma take two bytes or more, so most pages need no counting.
-        match fits(list.len() / 2) || fits(count()) {
+        match fits(length / 2) || fits(children(list).count()) {
             true => Ok(()),
             false => Err(unreadable(
                 "the page's records would take over 256 MiB; ask for smaller pages".into(),
@@ -126,13 +123,14 @@ impl Paging {
         }
     }
 
-    /// Whether a page of `count` items has fewer than an offset rises by. Fails if the offset has
+    /// Whether a page has fewer `items` than an offset rises by. Fails if the offset has
     /// skipped items, or would double them.
-    fn is_short(&self, count: usize, trail: &Trail) -> Result<bool, Error> {
+    fn is_short(&self, items: &RawValue, trail: &Trail) -> Result<bool, Error> {
         let (name, step) = match self.next().map(|next| &next.way) {
             Some(Way::Count(name, step)) if step.get() > 1 => (name, step.get() as usize),
             _ => return Ok(false),
         };
+        let count = children(items).count();
         let flaw = match count {
             _ if count > step => format!("this page has {count} items"),
             1.. if trail.follows_short_page => "the page before had fewer items".into(),

@@ -45,9 +45,9 @@ impl Paging {
         if bookmark.has_left_origin {
             request = request.leave_origin();
         }
-        let has_secret = |body: &[u8]| self.secrets.without_credentials(body).is_some();
-        if bookmark.has_left_origin && has_secret(request.body_bytes()) {
-            request.invalid("the next page is on another origin, and the body has a credential")
+        // No body got this far in one run, but a later run may have other settings.
+        if request.has_left_origin() && !request.body_bytes().is_empty() {
+            request.invalid("the next page is on another origin, and the request has a body")
         } else if trail.is_circling {
             request.invalid("the next page repeats an earlier one")
         } else if self.settings.max_pages.is_none() && bookmark.page > MAX_PAGES {

@@ -46,7 +46,8 @@ pub(super) struct Preamble {
 /// Passes each entry to `visit`, and returns the preamble, unless even that is torn.
 ///
 /// A power cut can damage any page that was not yet synced, and no request waited for those. Damage
-/// before the last sync is an error, since it may have been the only evidence that one was sent.
+/// before the last sync is an error, since it may have been the only evidence that one was sent. So
+/// is a frame that is not where it was written.
 pub(super) fn read(
     mut journal: impl BufRead + Seek,
     mut visit: impl FnMut(Entry<'_>) -> Result<()>,
@@ -55,6 +56,7 @@ pub(super) fn read(
         return Ok(None);
     };
     let (mut start, mut frame, mut damage) = (journal.stream_position()?, Vec::new(), None);
+    let mut durable = 0;
     let damaged = |at| format!("its journal is damaged at byte {at}");
     loop {
         if !read_frame(&mut journal, &mut frame)? {
@@ -70,7 +72,11 @@ pub(super) fn read(
             let entry = entry.context("its journal has an entry that needs a later reqflow")?;
             match (entry, damage) {
                 (Entry::Durable(length), Some(at)) => ensure!(length <= at, damaged(at)),
-                (Entry::Durable(_), None) => {}
+                // A run begins at 0, and the frame after each sync says that all before it is durable.
+                (Entry::Durable(length), None) => {
+                    ensure!([0, durable, start].contains(&length), damaged(start));
+                    durable = length;
+                }
                 _ if damage.is_none() || entry.stands_alone() => visit(entry)?,
                 _ => {}
             }

@@ -18,6 +18,8 @@
 //! the next, and leaves the row open. Pages are not kept, so a crash leaves one that was not yet
 //! written in doubt too.
 
+mod by_number;
+mod digest;
 mod entry;
 mod files;
 mod history;
@@ -35,6 +37,8 @@ use anyhow::{Context, Result, ensure};
 use crate::input::Input;
 use crate::settings::Settings;
 use crate::warning::{Warning, Warnings};
+pub(crate) use by_number::ByNumber;
+pub(crate) use digest::Digest;
 pub(crate) use entry::{Account, Claim, Entry, Fate, Recipe, SentKey, Spend, Stored, Timestamp};
 pub(crate) use files::Span;
 use files::{Files, open_to_append, truncate};

@@ -1,18 +1,19 @@
 //! Writing the journal afresh, and the output too if records are to be dropped or sorted.
 
+use std::cmp::Ordering;
 use std::fs::{self, File};
-use std::io::{BufReader, BufWriter, Read, Seek, Write};
+use std::io::{BufReader, BufWriter, Seek, Write};
 
 use anyhow::{Result, ensure};
 
+use super::ByNumber;
 use super::entry::{Entry, Stored};
 use super::files::{Files, Span, truncate};
 use super::history::History;
 use super::journal;
-use crate::row::checksum;
 
 /// How many lines are sorted in memory at once.
-const SORT_WINDOW: u64 = 1 << 20;
+const SORT_WINDOW: u32 = 1 << 20;
 
 /// Leaves files that say what `history` says and no more. With `places`, it sorts the records: by
 /// the entry there for their row's number, or else by that number.
@@ -20,22 +21,25 @@ pub(super) fn rewrite(
     files: &Files,
     history: &History,
     job: &str,
-    places: Option<&[u32]>,
+    places: Option<&ByNumber<u32>>,
 ) -> Result<()> {
     truncate(&files.output, history.length)?.sync_data()?;
 
     let mut draft = Draft::new(files, job, places.is_some() || history.has_stale_records)?;
     if let Some(places) = places {
-        let place = |Span { stored, .. }: &Span| {
-            let number = stored.id.number;
-            u64::from(*places.get(number as usize).unwrap_or(&number))
+        let place = |Span { stored, .. }: &Span| match places.get(stored.id.number) {
+            0 => stored.id.number,
+            place => place,
         };
-        let end = places.iter().map(|&place| u64::from(place) + 1).max();
-        for window in 0..history.end().max(end.unwrap_or(0)).div_ceil(SORT_WINDOW) {
+        let mut next = Some(0);
+        while let Some(window) = next.take() {
             let mut records = Vec::new();
             each_that_stays(files, history, |span, note| {
-                if place(&span) / SORT_WINDOW == window {
-                    records.push((span, Box::<[u8]>::from(note)));
+                let own = place(&span) / SORT_WINDOW;
+                match own.cmp(&window) {
+                    Ordering::Less => {}
+                    Ordering::Equal => records.push((span, Box::<[u8]>::from(note))),
+                    Ordering::Greater => next = Some(own.min(next.unwrap_or(own))),
                 }
                 Ok(())
             })?;
@@ -79,7 +83,6 @@ struct Copier {
     from: BufReader<File>,
     position: u64,
     to: BufWriter<File>,
-    text: Vec<u8>,
 }
 
 impl Draft {
@@ -94,7 +97,6 @@ impl Draft {
                 from: BufReader::new(File::open(&files.output)?),
                 position: 0,
                 to: BufWriter::with_capacity(1 << 20, create(&files.draft_output, &files.output)?),
-                text: Vec::new(),
             })
         };
         let mut journal = create(&files.draft_journal, &files.journal)?;
@@ -148,10 +150,8 @@ impl Copier {
     fn copy(&mut self, stored: Stored, offset: u64) -> Result<()> {
         self.from
             .seek_relative(offset as i64 - self.position as i64)?;
-        self.text.resize(stored.length as usize, 0);
-        self.from.read_exact(&mut self.text)?;
+        ensure!(stored.copy(&mut self.from, &mut self.to)?, super::EDITED);
         self.position = offset + u64::from(stored.length);
-        ensure!(checksum(&self.text) == stored.checksum, super::EDITED);
-        Ok(self.to.write_all(&self.text)?)
+        Ok(())
     }
 }

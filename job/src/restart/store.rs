@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
+use super::ByNumber;
 use super::entry::{Entry, Stored};
 use super::files::{Files, Lock, Span, open_to_append, truncate};
 use super::history::History;
@@ -61,7 +62,7 @@ pub(crate) struct Store {
     /// Whether the journal may hold copies of records.
     has_notes: bool,
     /// If the output is to be sorted, what gives the places of the rows that have ids.
-    sort: Option<Box<dyn FnOnce() -> Vec<u32> + Send>>,
+    sort: Option<Box<dyn FnOnce() -> ByNumber<u32> + Send>>,
     lock: Lock,
 }
 
@@ -115,7 +116,10 @@ impl Store {
     }
 
     /// Has the output sorted when it is closed. `places` then gives those of the rows that have ids.
-    pub(crate) fn sort_at_close(&mut self, places: impl FnOnce() -> Vec<u32> + Send + 'static) {
+    pub(crate) fn sort_at_close(
+        &mut self,
+        places: impl FnOnce() -> ByNumber<u32> + Send + 'static,
+    ) {
         self.sort = Some(Box::new(places));
     }
 
@@ -185,8 +189,8 @@ impl Store {
         drop((self.output, self.journal));
         let history = History::read(&self.files)?;
         let places = self.sort.map(|places| places());
-        let places = places.filter(|places| history.is_unsorted || !places.is_empty());
-        rewrite(&self.files, &history, &self.job, places.as_deref())?;
+        let places = places.filter(|places| history.is_unsorted || places.end() > 0);
+        rewrite(&self.files, &history, &self.job, places.as_ref())?;
         drop(self.lock);
         Ok(())
     }

@@ -3,7 +3,9 @@
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::path::Path;
 
+use super::spill::Spill;
 use crate::output::Queue;
 use crate::restart::{Fate, Span, Stored};
 use crate::row::RowId;
@@ -20,18 +22,24 @@ pub(super) struct Duplicates {
     written: u64,
     /// By the number of the row whose record they wait for.
     waiting: HashMap<u32, Vec<Duplicate>>,
+    /// For each of those rows, a record with what is its own, such as its line and data.
+    own_records: Spill,
 }
 
-/// A row that is not sent.
+/// A row that is not sent, and waits.
 pub(super) struct Duplicate {
     pub id: RowId,
-    /// A record with what is its own, such as its line and data.
-    pub own: Box<[u8]>,
+    offset: u64,
+    length: usize,
 }
 
 impl Duplicates {
     /// For an output that can be read back, and has these records.
-    pub(super) fn in_output(file: File, spans: HashMap<u32, Span>) -> io::Result<Self> {
+    pub(super) fn in_output(
+        file: File,
+        spans: HashMap<u32, Span>,
+        path: Option<&Path>,
+    ) -> io::Result<Self> {
         let length = file.metadata()?.len();
         Ok(Self {
             file,
@@ -40,13 +48,14 @@ impl Duplicates {
             length,
             written: length,
             waiting: HashMap::new(),
+            own_records: Spill::new(path),
         })
     }
 
     pub(super) fn in_temporary_file() -> io::Result<Self> {
         Ok(Self {
             is_copy: true,
-            ..Self::in_output(tempfile::tempfile()?, HashMap::new())?
+            ..Self::in_output(tempfile::tempfile()?, HashMap::new(), None)?
         })
     }
 
@@ -62,8 +71,20 @@ impl Duplicates {
         Ok(self.waiting.remove(&stored.id.number).unwrap_or_default())
     }
 
-    pub(super) fn wait_for(&mut self, original: u32, duplicate: Duplicate) {
+    pub(super) fn wait_for(&mut self, original: u32, id: RowId, own: &[u8]) -> io::Result<()> {
+        if self.waiting.is_empty() {
+            self.own_records.clear();
+        }
+        let (offset, length) = (self.own_records.length(), own.len());
+        self.own_records.add(own)?;
+        let duplicate = Duplicate { id, offset, length };
         self.waiting.entry(original).or_default().push(duplicate);
+        Ok(())
+    }
+
+    /// It has to be read before another row begins to wait.
+    pub(super) fn own_record(&mut self, duplicate: &Duplicate) -> io::Result<Vec<u8>> {
+        self.own_records.read(duplicate.offset, duplicate.length)
     }
 
     /// The record of that row and its fate, if it has one yet.

@@ -23,6 +23,7 @@ mod ruling;
 mod send;
 mod sequence;
 mod shelf;
+mod spill;
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -70,7 +71,9 @@ impl Run {
         }
         let opened = take_over(&mut plan, stream);
         let (destination, history) = opened.map_err(|cause| ErrorKind::Restart.because(cause))?;
-        let duplicates = plan.settings.id.as_ref().map(|_| duplicates(&destination));
+        let shares_records = plan.settings.id.is_some() && !plan.settings.has_pages();
+        let output = plan.settings.output.as_deref();
+        let duplicates = shares_records.then(|| duplicates(&destination, output));
         let duplicates = duplicates
             .transpose()
             .context("cannot keep the records for `id`");
@@ -239,12 +242,12 @@ fn take_over(
     Ok((Destination::Stream(stream), History::default()))
 }
 
-fn duplicates(destination: &Destination) -> anyhow::Result<Duplicates> {
+fn duplicates(destination: &Destination, path: Option<&Path>) -> anyhow::Result<Duplicates> {
     Ok(match destination {
         Destination::Stream(_) => Duplicates::in_temporary_file()?,
         Destination::Store(store) => {
             let (output, spans) = store.read_back()?;
-            Duplicates::in_output(output, spans)?
+            Duplicates::in_output(output, spans, path)?
         }
     })
 }

@@ -1,20 +1,27 @@
 //! Counting finished rows, and queueing their records for writing.
 
 use std::io;
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::anyhow;
+use serde_json::value::RawValue;
 
 use super::duplicates::{Duplicate, Duplicates};
 use super::handle::Handle;
+use super::spill::Spill;
 use crate::error::ErrorKind;
+use crate::json::children;
 use crate::output::{Layout, Part, Queue, Record, is_disk_full};
 use crate::pages::Page;
 use crate::report::Report;
-use crate::restart::{Fate, Stored};
+use crate::restart::{Digest, Fate, Stored};
 use crate::row::RowId;
 use crate::settings::Settings;
 use crate::warning::{Warning, Warnings};
+
+/// A page's records are made and queued about this many bytes at a time.
+const PIECE: usize = 256 << 10;
 
 pub(super) struct Recorder {
     pub settings: Arc<Settings>,
@@ -23,7 +30,7 @@ pub(super) struct Recorder {
     pub handle: Handle,
     pub report: Report,
     pub warnings: Warnings,
-    /// Only if rows have ids.
+    /// Only if rows have ids, and no pages.
     pub duplicates: Option<Duplicates>,
     /// Whether replies should state their costs, and none has yet failed to.
     pub expects_costs: bool,
@@ -31,6 +38,24 @@ pub(super) struct Recorder {
     pub expects_fields: bool,
     /// The records in hand.
     pub text: Vec<u8>,
+}
+
+/// The records of a long page.
+struct Spilled {
+    text: Spill,
+    digest: Digest,
+}
+
+impl Spilled {
+    fn new(output: Option<&Path>) -> Box<Self> {
+        let (text, digest) = (Spill::new(output), Digest::default());
+        Box::new(Self { text, digest })
+    }
+
+    fn add(&mut self, text: &[u8]) -> io::Result<()> {
+        self.digest.add(text);
+        self.text.add(text)
+    }
 }
 
 impl Recorder {
@@ -71,7 +96,11 @@ impl Recorder {
         if let Some(original) = record.row.original {
             return Box::pin(self.record_duplicate(record, original.get())).await;
         }
-        self.write(record, page)?;
+        self.report.pages += u64::from(page.is_some());
+        let spilled = match page.and_then(|page| page.items.as_deref()) {
+            Some(items) => Box::pin(self.write_items(record, items)).await?,
+            None => self.layout.write(record, &mut self.text).map(|()| None)?,
+        };
         self.check_reply(record);
         let next = page.and_then(|page| page.next.as_ref());
         if next.is_none_or(|next| !self.settings.wants_page(next.page)) {
@@ -80,7 +109,10 @@ impl Recorder {
         self.handle.publish(&self.report);
 
         let is_indexed = self.report.can_resume || self.duplicates.is_some();
-        let mut stored = is_indexed.then(|| record.stored(&self.text));
+        let mut stored = match &spilled {
+            Some(spilled) => Some(spilled.digest.stored(record.row.id, record.fate())?),
+            None => is_indexed.then(|| record.stored(&self.text)),
+        };
         let note = match (&mut stored, next) {
             (None, _) => None,
             (Some(_), None) => record.validators(),
@@ -90,30 +122,54 @@ impl Recorder {
             }
         };
         let waiting = self.queue_text(stored, &note.unwrap_or_default()).await?;
+        if let Some(spilled) = spilled {
+            Box::pin(self.queue_spilled(spilled.text)).await?;
+        }
         if let Some(stored) = stored.filter(|_| !waiting.is_empty()) {
-            let original = self.text.clone();
-            for duplicate in waiting {
-                Box::pin(self.copy(&original, stored.fate, duplicate)).await?;
-            }
+            Box::pin(self.copy_to_each(waiting, stored.fate)).await?;
         }
         Ok(())
     }
 
-    fn write(&mut self, mut record: Record<'_>, page: Option<&Page>) -> io::Result<()> {
-        self.report.pages += u64::from(page.is_some());
-        let Some(items) = page.and_then(|page| page.items.as_ref()) else {
-            return self.layout.write(record, &mut self.text);
-        };
-        self.report.items += items.len() as u64;
-        for item in items {
-            let part = Part::Element(item);
-            self.layout
-                .write(Record { part, ..record }, &mut self.text)?;
-            // A page's size was only estimated, and the journal has 32 bits for it.
-            u32::try_from(self.text.len())
-                .map_err(|_| io::Error::other("a page's records are over 4 GiB"))?;
+    /// Makes a record of each item. Those of a long page cannot all stay in hand: they are queued as
+    /// they come, or spilled if the journal must first learn their length and checksum.
+    async fn write_items(
+        &mut self,
+        mut record: Record<'_>,
+        items: &RawValue,
+    ) -> io::Result<Option<Box<Spilled>>> {
+        let mut spilled = None;
+        let mut items = children(items).peekable();
+        while let Some(item) = items.next() {
+            record.part = Part::Element(item);
+            self.layout.write(record, &mut self.text)?;
+            self.report.items += 1;
             // Only the first has the page's cost, so that the records' costs add up.
             record.cost = None;
+
+            let is_due = match items.peek() {
+                Some(_) => self.text.len() >= PIECE,
+                None => spilled.is_some(),
+            };
+            if !is_due {
+                continue;
+            }
+            if self.report.can_resume {
+                let output = self.settings.output.as_deref();
+                let spilled = spilled.get_or_insert_with(|| Spilled::new(output));
+                spilled.add(&self.text)?;
+            } else {
+                self.queue_text(None, &[]).await?;
+            }
+            self.text.clear();
+        }
+        Ok(spilled)
+    }
+
+    async fn queue_spilled(&mut self, mut text: Spill) -> io::Result<()> {
+        for offset in (0..text.length()).step_by(PIECE) {
+            self.text = text.read(offset, PIECE)?;
+            self.queue_text(None, &[]).await?;
         }
         Ok(())
     }
@@ -144,18 +200,28 @@ impl Recorder {
         }
         self.layout.write(record, &mut self.text)?;
         let duplicates = self.duplicates.as_mut().expect("the rows have ids");
-        let own = self.text[..].into();
-        match duplicates.read(original, &self.queue).await? {
-            Some((text, fate)) => self.copy(&text, fate, Duplicate { id, own }).await?,
-            None => duplicates.wait_for(original, Duplicate { id, own }),
+        let Some((original, fate)) = duplicates.read(original, &self.queue).await? else {
+            return duplicates.wait_for(original, id, &self.text);
+        };
+        let own = self.text.clone();
+        self.copy(&original, fate, id, &own).await
+    }
+
+    /// Gives the record in hand to the rows that were `waiting` for it.
+    async fn copy_to_each(&mut self, waiting: Vec<Duplicate>, fate: Fate) -> io::Result<()> {
+        let original = self.text.clone();
+        for row in waiting {
+            let duplicates = self.duplicates.as_mut().expect("the rows have ids");
+            let own = duplicates.own_record(&row)?;
+            self.copy(&original, fate, row.id, &own).await?;
         }
         Ok(())
     }
 
-    async fn copy(&mut self, original: &[u8], fate: Fate, to: Duplicate) -> io::Result<()> {
+    async fn copy(&mut self, original: &[u8], fate: Fate, to: RowId, own: &[u8]) -> io::Result<()> {
         self.text.clear();
-        self.layout.merge(original, &to.own, &mut self.text)?;
-        self.queue_duplicate(to.id, fate).await
+        self.layout.merge(original, own, &mut self.text)?;
+        self.queue_duplicate(to, fate).await
     }
 
     async fn queue_duplicate(&mut self, id: RowId, fate: Fate) -> io::Result<()> {

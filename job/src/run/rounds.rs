@@ -84,7 +84,7 @@ impl Rounds {
     ) {
         while let Some(outcome) = outcomes.next().await {
             let Position(position) = *outcome.request.data_ref().expect("the rows are paced");
-            let mut finished = match self.reviewer.rule(&outcome) {
+            let mut finished = match self.reviewer.take_ruling(&outcome) {
                 Ruling::Over(fault) => self.finish(outcome, fault, Position(position)),
                 Ruling::Again(request) => {
                     outcomes.push(request);
@@ -98,10 +98,7 @@ impl Rounds {
                 if let Some(next) = finished.next.take_if(|_| !sequence.is_full()) {
                     outcomes.push(next);
                 }
-                let bytes = finished
-                    .outcome
-                    .response()
-                    .map_or(0, |reply| reply.body().len());
+                let bytes = finished.size();
                 sequence.add(position, finished, bytes, is_last);
                 while let Some(finished) = sequence.take() {
                     if let Some(next) = finished.record(recorder).await {
@@ -145,6 +142,13 @@ impl Rounds {
 }
 
 impl Finished {
+    /// About how many bytes it holds.
+    fn size(&self) -> usize {
+        let reply = self.outcome.response();
+        let items = self.page.as_ref().and_then(|page| page.items.as_ref());
+        reply.map_or(0, |reply| reply.body().len()) + items.map_or(0, |items| items.get().len())
+    }
+
     /// Returns the request for the next page, if that has not been sent.
     async fn record(self, recorder: &mut Recorder) -> Option<Request> {
         let record = Record::in_full(&self.outcome).with_fault(self.fault.as_ref());

@@ -1,10 +1,12 @@
 //! What the client cannot tell of an outcome: an error inside its reply, or that it should go again.
 
+use std::collections::HashMap;
 use std::error::Error as _;
 use std::sync::Arc;
 use std::time::Duration;
 
-use reqflow_core::{Attempt, Error, ErrorKind, Observer, Outcome, Priority, Request};
+use parking_lot::Mutex;
+use reqflow_core::{Attempt, Error, ErrorKind, Observer, Outcome, Priority, Request, Retry};
 
 use super::guard::Guard;
 use super::handle::{Cause, Handle};
@@ -16,9 +18,6 @@ use crate::request::TokenUse;
 use crate::row::Row;
 use crate::settings::Settings;
 
-/// The wait before an item's first retry doubles from this to that, as a request's does.
-const BACKOFF: (Duration, Duration) = (Duration::from_millis(250), Duration::from_secs(30));
-
 /// How long a request stays out of the way of one whose cost it waits for.
 const DEFERRAL: Duration = Duration::from_millis(100);
 
@@ -27,6 +26,9 @@ pub(super) struct Reviewer {
     pub settings: Arc<Settings>,
     pub guard: Option<Arc<Guard>>,
     pub handle: Handle,
+    /// On the outcomes that are on their way to the job, by their rows' numbers. One that is simply
+    /// over has none.
+    pub rulings: Mutex<HashMap<u32, Ruling>>,
 }
 
 pub(super) enum Ruling {
@@ -39,7 +41,14 @@ pub(super) enum Ruling {
 struct ItemRetries(u32);
 
 impl Reviewer {
-    pub(super) fn rule(&self, outcome: &Outcome) -> Ruling {
+    /// What was ruled when `outcome` was observed.
+    pub(super) fn take_ruling(&self, outcome: &Outcome) -> Ruling {
+        let number = Row::of(&outcome.request).id.number;
+        let ruling = self.rulings.lock().remove(&number);
+        ruling.unwrap_or(Ruling::Over(None))
+    }
+
+    fn rule(&self, outcome: &Outcome) -> Ruling {
         let record = Record::in_full(outcome);
         let again = |attempts| {
             let time = record.time;
@@ -77,7 +86,8 @@ impl Reviewer {
         if !error.is_transient || retries >= self.settings.item_retries.unwrap_or(0) {
             return Ruling::Over(Some(Error::new(ErrorKind::Item, error.message)));
         }
-        let wait = error.wait.unwrap_or_else(|| backoff(retries));
+        let backoff = || Retry::default().wait_before(retries + 1, fastrand::f64());
+        let wait = error.wait.unwrap_or_else(backoff);
         Ruling::Again(
             again(record.attempts)
                 .delay(wait)
@@ -86,27 +96,26 @@ impl Reviewer {
     }
 }
 
-fn backoff(retries: u32) -> Duration {
-    let full = BACKOFF.0.saturating_mul(2_u32.saturating_pow(retries));
-    full.min(BACKOFF.1).mul_f64(1.0 - fastrand::f64() / 2.0)
-}
-
 impl Observer for Reviewer {
     fn attempt(&self, attempt: &Attempt<'_>) {
         self.guard.iter().for_each(|guard| guard.attempt(attempt));
     }
 
     fn outcome(&self, outcome: &Outcome) {
-        if Row::of(&outcome.request).original.is_some() {
+        let row = Row::of(&outcome.request);
+        if row.original.is_some() {
             return;
         }
-        let Ruling::Over(fault) = self.rule(outcome) else {
-            return;
-        };
-        let record = Record::in_full(outcome).with_fault(fault.as_ref());
-        self.guard.iter().for_each(|guard| guard.keep(record));
-        if self.settings.fail_fast && !record.is_ok() {
-            self.handle.stop_because(Cause::RowFailed);
+        let ruling = self.rule(outcome);
+        if let Ruling::Over(fault) = &ruling {
+            let record = Record::in_full(outcome).with_fault(fault.as_ref());
+            self.guard.iter().for_each(|guard| guard.keep(record));
+            if self.settings.fail_fast && !record.is_ok() {
+                self.handle.stop_because(Cause::RowFailed);
+            }
+        }
+        if !matches!(ruling, Ruling::Over(None)) {
+            self.rulings.lock().insert(row.id.number, ruling);
         }
     }
 }

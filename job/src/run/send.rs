@@ -143,6 +143,7 @@ impl Sending {
             settings: self.settings.clone(),
             guard: self.checks.guard.clone(),
             handle: self.checks.handle.clone(),
+            rulings: Default::default(),
         });
         // A next page waits behind every row that has begun, and its cursor may expire. Lanes keep
         // those few, and without them this does.

@@ -115,3 +115,30 @@ fn an_update_sends_no_post_again() {
         .run("urls.txt --update --save got")
         .refuses("name one with -o");
 }
+
+#[test]
+fn an_update_keeps_its_validators_when_the_token_is_new_or_goes_stale() {
+    let (site, paths) = (Site::default(), paths(3, 100));
+    let server = Server::start({
+        let site = site.clone();
+        move |request| match request.header("authorization") {
+            Some("token-1" | "token-3") => site.answer(request),
+            _ => Reply::status(401),
+        }
+    });
+    let folder = Folder::with("urls.txt", list(&server, &paths));
+    folder.write("runs", "0\n");
+    let command = "read n < runs; echo $((n+1)) > runs; echo token-$((n+1))";
+    let job =
+        format!("{SAVE} --update --token-command '{command}' -H 'Authorization: {{{{token}}}}'");
+    folder.run(&job).exits(0);
+    site.change(&paths[1]);
+
+    folder.run(&job).exits(0);
+    let statuses = column(&folder.records("out.jsonl"), "/status");
+    assert_eq!(
+        (statuses, &*folder.read("runs")),
+        (json!([304, 200, 304]), "3\n")
+    );
+    site.assert_saved(&folder, &paths);
+}

@@ -1,6 +1,6 @@
 //! Chains that end early, end badly, or would never end.
 
-use reqflow_tests::{Reply, Server};
+use reqflow_tests::{Gate, Reply, Server, wait_until};
 use serde_json::json;
 
 use super::{assert_whole, chains, export, listing, page_from, parameter};
@@ -174,4 +174,30 @@ fn a_page_whose_records_would_fill_the_memory_fails() {
     let row = format!("url,note\n{},{}\n", server.url("/"), "x".repeat(10_000));
     let run = Folder::with("in.csv", row).run("in.csv --items ''");
     assert_eq!(run.exits(1).says("over 256 MiB").records().len(), 1);
+}
+
+#[test]
+fn a_later_chain_waits_once_64_mib_of_it_are_held_back() {
+    let (gate, page) = (Gate::new(), vec![b'x'; 8 << 20]);
+    let server = Server::start({
+        let gate = gate.clone();
+        move |request| match request.path() {
+            "/first" => Reply::ok("").after(&gate),
+            _ => Reply::ok(page.clone()).header("x-next", request.target.clone() + "x"),
+        }
+    });
+    let folder = Folder::with(
+        "in.txt",
+        crate::harness::list(&server, ["/first", "/later"]),
+    );
+    let mut run = folder.start("in.txt --next header:x-next --max-pages 12 --ordered --no-body");
+
+    // The page that fills the room has asked for one more.
+    wait_until("the pages that fit", || server.requests().len() == 1 + 9);
+    std::thread::sleep(std::time::Duration::from_millis(500));
+    assert_eq!(server.requests().len(), 1 + 9);
+    gate.open();
+    let records = parse(&run.finish().exits(0).stdout);
+    let pages = json!([1, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12]);
+    assert_eq!(column(&records, "/page"), pages);
 }

@@ -95,3 +95,17 @@ fn a_key_in_the_path_is_the_current_one_and_goes_into_no_file() {
         assert_eq!(server.requests()[1].target, "/botan0ther-key/p2");
     }
 }
+
+#[test]
+fn a_body_that_a_later_run_adds_does_not_go_to_another_origin() {
+    let other = Server::start(listing);
+    let next = other.url("/c/5");
+    let home = Server::start(move |_| json_reply(json!({ "next": next })));
+    let folder = Folder::with("in.txt", home.url("/"));
+    let job = "in.txt -X POST --next /next -o out.jsonl --resume";
+    folder.run(format!("{job} --max-pages 1")).exits(0);
+
+    let run = folder.run(format!("{job} -d password=in-the-clear"));
+    run.exits(1).says("another origin");
+    assert_eq!(other.requests().len(), 0);
+}

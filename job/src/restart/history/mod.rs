@@ -4,15 +4,16 @@ mod redo;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::fs::File;
-use std::io::{self, BufReader, Read, Seek, SeekFrom};
+use std::io::{self, BufReader, Seek, SeekFrom};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
+use super::ByNumber;
 use super::entry::{Account, Claim, Entry, Fate, Recipe, SentKey, Spend, Stored, Timestamp};
 use super::files::Files;
 use super::identity::Identities;
-use crate::row::{RowId, checksum};
+use crate::row::RowId;
 
 /// How long a server is trusted to remember an `Idempotency-Key`. Stripe promises a day.
 const KEY_LIFETIME: Duration = Duration::from_secs(24 * 3600);
@@ -59,8 +60,8 @@ pub(crate) struct Spent {
 #[derive(Default)]
 pub(crate) struct History {
     /// By number. Row 0 is the header of a CSV output.
-    marks: Vec<Mark>,
-    fingerprints: Vec<u32>,
+    marks: ByNumber<Mark>,
+    fingerprints: ByNumber<u32>,
     pub(super) job: Option<String>,
     pub recipe: Option<Recipe>,
     pub spent: Spent,
@@ -98,7 +99,7 @@ impl History {
             match entry {
                 Entry::Record(stored, note) => {
                     // Now, since the entries for the next page follow.
-                    if stored.fate.is_page() {
+                    if stored.fate.is_page() && !history.mark(stored.id.number).has_record() {
                         history.keyed.remove(&stored.id.number);
                         history.set(stored.id, Mark::Undone);
                     }
@@ -128,16 +129,15 @@ impl History {
         }
         history.expected = unsure.front().map(|(stored, _)| *stored);
         history.mark_chains();
-        for (lost, _) in unsure
-            .into_iter()
-            .filter(|(lost, _)| lost.fate.is_unrepeatable())
-        {
-            history.set(lost.id, Mark::InDoubt);
+        for (lost, _) in unsure {
+            if lost.fate.is_unrepeatable() && !history.mark(lost.id.number).has_record() {
+                history.set(lost.id, Mark::InDoubt);
+            }
         }
         let kept: Vec<_> = history.kept.values().map(|(stored, _)| *stored).collect();
         kept.into_iter().for_each(|stored| history.set_done(stored));
         if history.identities.names().next().is_some() {
-            history.identities.reserve(history.marks.len());
+            history.identities.reserve(history.marks.end());
         }
         history
             .keyed
@@ -148,22 +148,16 @@ impl History {
     /// Checks the last record that is known to be in the output, and accepts those that follow it.
     fn check_output(
         &mut self,
-        mut output: File,
+        output: File,
         unsure: &mut VecDeque<(Stored, Box<[u8]>)>,
     ) -> Result<()> {
-        let mut text = Vec::new();
-        let mut is_next = |output: &mut dyn Read, stored: &Stored| -> io::Result<bool> {
-            text.clear();
-            output.take(stored.length.into()).read_to_end(&mut text)?;
-            Ok(checksum(&text) == stored.checksum)
-        };
+        let mut output = BufReader::new(output);
         if let Some(last) = self.last {
             output.seek(SeekFrom::Start(self.length - u64::from(last.length)))?;
-            ensure!(is_next(&mut output, &last)?, super::EDITED);
+            ensure!(last.copy(&mut output, &mut io::sink())?, super::EDITED);
         }
-        let mut output = BufReader::new(output);
         while let Some((stored, _)) = unsure.front()
-            && is_next(&mut output, stored)?
+            && stored.copy(&mut output, &mut io::sink())?
             && let Some((stored, note)) = unsure.pop_front()
         {
             self.accept(stored, note);
@@ -241,7 +235,7 @@ impl History {
 
     /// Whether a request that must not run twice may have run.
     pub(super) fn shows_sends(&self) -> bool {
-        !self.kept.is_empty() || self.marks.contains(&Mark::InDoubt)
+        !self.kept.is_empty() || self.rows(|mark| mark == Mark::InDoubt).next().is_some()
     }
 
     /// Forgets the rows, and keeps what holds for any job with this output.
@@ -269,7 +263,7 @@ impl History {
 
     fn mark_chains(&mut self) {
         for &number in self.chains.keys() {
-            let mark = &mut self.marks[number as usize];
+            let mark = self.marks.get_mut(number);
             if *mark == Mark::Undone {
                 *mark = Mark::Begun;
             }
@@ -315,31 +309,22 @@ impl History {
     }
 
     fn set(&mut self, id: RowId, mark: Mark) {
-        let at = id.number as usize;
-        if at >= self.marks.len() {
-            self.marks.resize(at + 1, Mark::Undone);
-            self.fingerprints.resize(at + 1, 0);
-        }
-        (self.marks[at], self.fingerprints[at]) = (mark, id.fingerprint);
+        *self.marks.get_mut(id.number) = mark;
+        *self.fingerprints.get_mut(id.number) = id.fingerprint;
     }
 
     pub(crate) fn mark(&self, number: u32) -> Mark {
-        self.marks.get(number as usize).copied().unwrap_or_default()
+        self.marks.get(number)
     }
 
     /// The rows with a mark that passes `filter`, in order.
     pub(crate) fn rows(&self, filter: impl Fn(Mark) -> bool) -> impl Iterator<Item = RowId> {
-        let marked = (0..).zip(&self.fingerprints).zip(&self.marks).skip(1);
+        let marked = self.marks.iter();
         marked
-            .filter(move |(_, mark)| filter(**mark))
-            .map(|((number, &fingerprint), _)| RowId {
+            .filter(move |&(number, mark)| number > 0 && filter(mark))
+            .map(|(number, _)| RowId {
                 number,
-                fingerprint,
+                fingerprint: self.fingerprints.get(number),
             })
-    }
-
-    /// One past the last row with a mark.
-    pub(super) fn end(&self) -> u64 {
-        self.marks.len() as u64
     }
 }

@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 
 use super::{History, Mark};
 use crate::input::{Input, Pass};
-use crate::restart::entry::Fate;
+use crate::restart::entry::{Fate, Named};
 use crate::restart::files::{Files, Span};
 use crate::settings::Settings;
 
@@ -22,7 +22,7 @@ impl History {
     /// Counts the chains that have that many `pages` as done, for this run alone.
     pub(in crate::restart) fn cap_chains(&mut self, pages: usize) {
         for (&number, notes) in &self.chains {
-            let mark = &mut self.marks[number as usize];
+            let mark = self.marks.get_mut(number);
             if *mark == Mark::Begun && notes.len() >= pages {
                 *mark = Mark::Succeeded;
             }
@@ -31,7 +31,7 @@ impl History {
 
     /// Forgets the rows that are to be done again.
     pub(in crate::restart) fn forget(&mut self, settings: &Settings) {
-        for (number, mark) in (0..).zip(&mut self.marks) {
+        for (number, mark) in self.marks.iter_mut() {
             let has_live_key = || self.keyed.contains_key(&number);
             let is_redone = match mark {
                 Mark::Unsent => true,
@@ -49,10 +49,12 @@ impl History {
         }
         self.mark_chains();
         // A row that repeats an id has another's record, and loses it when that one does.
-        for number in 0..self.marks.len() as u32 {
-            let original = self.identities.original(number);
-            if original != number && !self.mark(original).has_record() {
-                let mark = std::mem::take(&mut self.marks[number as usize]);
+        for Named {
+            number, original, ..
+        } in self.identities.names()
+        {
+            if original != number && !self.marks.get(original).has_record() {
+                let mark = std::mem::take(self.marks.get_mut(number));
                 self.has_stale_records |= mark.has_record();
             }
         }

@@ -8,7 +8,7 @@ use anyhow::Result;
 use parking_lot::Mutex;
 
 use crate::output::Queue;
-use crate::restart::{Entry, Identities};
+use crate::restart::{ByNumber, Entry, Identities};
 
 pub(super) struct IdIndex {
     identities: Mutex<Identities>,
@@ -63,7 +63,7 @@ impl IdIndex {
     }
 
     /// As [`Identities::places`].
-    pub(super) fn places(&self) -> Vec<u32> {
+    pub(super) fn places(&self) -> ByNumber<u32> {
         self.identities.lock().places()
     }
 }

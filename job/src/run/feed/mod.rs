@@ -17,7 +17,7 @@ use crate::memory::MemoryBudget;
 use crate::output::Queue;
 use crate::pages::Paging;
 use crate::request::{Planner, Preview};
-use crate::restart::{Entry, History, Mark, Recipe};
+use crate::restart::{ByNumber, Entry, History, Mark, Recipe};
 use crate::row::checksum;
 use crate::secrets::Secrets;
 use crate::settings::Settings;
@@ -148,8 +148,11 @@ impl Feed {
     }
 
     /// For each row's number, its place in the input. It is empty unless rows have ids.
-    pub(super) fn places(&self) -> Vec<u32> {
-        self.id_index.as_ref().map_or(Vec::new(), IdIndex::places)
+    pub(super) fn places(&self) -> ByNumber<u32> {
+        self.id_index
+            .as_ref()
+            .map(IdIndex::places)
+            .unwrap_or_default()
     }
 
     /// Takes the next row of the input, and returns its number.
