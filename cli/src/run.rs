@@ -97,10 +97,8 @@ impl Invocation {
 
 fn run(options: &Options, source: Source, console: &Console) -> Result<Exit> {
     let config = transport_config(options)?;
-    let (shard, shard_by) = (
-        options.fleet.shard.unwrap_or_default(),
-        options.fleet.shard_by,
-    );
+    let shard = options.fleet.shard.unwrap_or_default();
+    let shard_by = options.fleet.shard_by;
     let limits = ProcessLimits::new(&options.pace, shard, shard_by, config.max_sockets, console);
     check_paths(&options.output, source.path())?;
     let mut job = Job::new(source, job_settings(options.clone(), &limits))?

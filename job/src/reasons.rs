@@ -12,8 +12,8 @@ use crate::secrets::Secrets;
 /// No more different reasons than this are counted, to keep memory flat.
 const MAX_REASONS: usize = 1000;
 
-/// Of the characters of a reason, and the bytes of a body in which to look for one.
-const MAX_WORDS: usize = 200;
+/// A reason is cut to this many characters.
+const MAX_CHARS: usize = 200;
 
 /// What some rows failed of. It displays as its words.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -99,7 +99,7 @@ fn words_of(record: Record<'_>, secrets: &Secrets) -> Option<String> {
     // Hidden first, since a secret that is cut short is harder to find.
     let words = secrets.with(record.request).hide(&words).into_owned();
     let words = words.split_whitespace().collect::<Vec<_>>().join(" ");
-    Some(match words.char_indices().nth(MAX_WORDS) {
+    Some(match words.char_indices().nth(MAX_CHARS) {
         Some((end, _)) => format!("{}…", &words[..end]),
         None => words,
     })

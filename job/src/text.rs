@@ -1,9 +1,17 @@
-//! Text as it comes from files, and as it is safe to show.
+//! Text as it comes from files, and as it is safe to show or to put in a URL.
 
 use std::borrow::Cow;
 use std::io::Read;
 
 use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC};
+
+/// What cannot stand for itself in every part of a URL.
+pub(crate) const COMPONENT: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'.')
+    .remove(b'_')
+    .remove(b'~');
 
 /// Drops a byte-order mark, and turns UTF-16 into UTF-8. Other bytes pass unchanged.
 pub(crate) fn decoded<R: Read>(bytes: R) -> DecodeReaderBytes<R, Vec<u8>> {

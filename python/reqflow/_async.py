@@ -148,20 +148,8 @@ class AsyncClient(ClientBase):
         self.close()
 
 
-class AsyncStream(StreamBase, AsyncIterator[T]):
+class AsyncStream(StreamBase[LoopWaiter], AsyncIterator[T]):
     """A `Stream` for `async for` and `async with`. Cancelling its reader is like an interrupt."""
-
-    def __init__(
-        self,
-        client: ClientBase,
-        batch: _native.Batch,
-        parse: Parser | None,
-        fallback: Any,
-        options: BatchOptions,
-        waiter: LoopWaiter,
-    ) -> None:
-        super().__init__(client, batch, parse, fallback, options)
-        self._waiter = waiter
 
     async def __anext__(self) -> T:
         try:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from operator import attrgetter
 from types import CoroutineType
-from typing import Any, Final, Unpack
+from typing import Any, Final, Generic, TypeVar, Unpack
 
 from . import _native
 from ._native import Outcome, Request, Response
@@ -20,6 +20,7 @@ NO_FALLBACK: Final[Any] = object()
 """The default of `fallback`, for which `None` is a value like any other."""
 
 Parser = Callable[[Response], Any]
+W = TypeVar("W")
 
 
 class ClientBase:
@@ -88,7 +89,9 @@ def _plain(parse: Parser | None) -> Parser | None:
     return None if parse is None else lambda reply: refuse_coroutine(parse(reply), reason)
 
 
-class StreamBase:
+class StreamBase(Generic[W]):
+    """A running batch, whose reader sleeps on a waiter of type `W`."""
+
     def __init__(
         self,
         client: ClientBase,
@@ -96,7 +99,9 @@ class StreamBase:
         parse: Parser | None,
         fallback: Any,
         options: BatchOptions,
+        waiter: W,
     ) -> None:
+        self._waiter = waiter
         self._callbacks = client._callbacks
         self._batch = batch
         self._parse = _plain(parse)

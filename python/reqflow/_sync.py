@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Self, TypeAlias, TypeVar, Unpack, overload
 
-from . import _native
 from ._native import Outcome, Request, Response
 from ._options import BatchOptions
 from ._shared import (
@@ -92,7 +91,8 @@ class Client(ClientBase):
             options: See `BatchOptions`.
         """
         check_source(requests)
-        return Stream(self, self._batch(iter(requests), ordered, options), parse, fallback, options)
+        batch = self._batch(iter(requests), ordered, options)
+        return Stream(self, batch, parse, fallback, options, ThreadWaiter())
 
     @overload
     def all(self, requests: Source, **options: Unpack[BatchOptions]) -> list[Outcome[Response]]: ...
@@ -148,23 +148,12 @@ class Client(ClientBase):
         self.close()
 
 
-class Stream(StreamBase, Iterator[T]):
+class Stream(StreamBase[ThreadWaiter], Iterator[T]):
     """A running batch. Dropping it cancels all its work; leaving a `with` stops it and waits.
 
     An exception that ends it, such as `KeyboardInterrupt`, stops it and waits too. The outcomes
     that it had not yielded are then its `unread`, and the exception's `outcomes`.
     """
-
-    def __init__(
-        self,
-        client: ClientBase,
-        batch: _native.Batch,
-        parse: Parser | None,
-        fallback: Any,
-        options: BatchOptions,
-    ) -> None:
-        super().__init__(client, batch, parse, fallback, options)
-        self._waiter = ThreadWaiter()
 
     def __next__(self) -> T:
         try:

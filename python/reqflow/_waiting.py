@@ -6,7 +6,7 @@ import asyncio
 from typing import TYPE_CHECKING, Protocol, TypeVar
 from weakref import WeakKeyDictionary
 
-from ._native import PENDING, Doorbell, Parker, PendingType, Waker
+from ._native import PENDING, Parker, PendingType, Waker, WakeSocket
 
 if TYPE_CHECKING:
     from ._native import Call
@@ -45,7 +45,7 @@ class LoopWaiter:
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
         self._sleepers: list[asyncio.Future[None]] = []
-        self.waker = _doorbell(self._loop).waker(self._sleepers)
+        self.waker = _wake_socket(self._loop).waker(self._sleepers)
 
     async def wait(self, source: Pollable[T]) -> T:
         """The next answer of `source`."""
@@ -59,7 +59,7 @@ class LoopWaiter:
         try:
             await sleeper
         finally:
-            # A cancelled one would keep its loop, and so the doorbell, for ever.
+            # A cancelled one would keep its loop, and so the socket, for ever.
             if sleeper in self._sleepers:
                 self._sleepers.remove(sleeper)
 
@@ -80,18 +80,18 @@ async def finish_async(call: Call[T]) -> T:
         call.close()
 
 
-_doorbells: WeakKeyDictionary[asyncio.AbstractEventLoop, Doorbell] = WeakKeyDictionary()
+_wake_sockets: WeakKeyDictionary[asyncio.AbstractEventLoop, WakeSocket] = WeakKeyDictionary()
 
 
-def _doorbell(loop: asyncio.AbstractEventLoop) -> Doorbell:
-    if (doorbell := _doorbells.get(loop)) is None:
-        doorbell = _doorbells[loop] = Doorbell()
-        loop.add_reader(doorbell.fileno(), _wake, doorbell)
-    return doorbell
+def _wake_socket(loop: asyncio.AbstractEventLoop) -> WakeSocket:
+    if (socket := _wake_sockets.get(loop)) is None:
+        socket = _wake_sockets[loop] = WakeSocket()
+        loop.add_reader(socket.fileno(), _wake, socket)
+    return socket
 
 
-def _wake(doorbell: Doorbell) -> None:
-    for sleepers in doorbell.answer():
+def _wake(socket: WakeSocket) -> None:
+    for sleepers in socket.take_woken():
         while sleepers:
             if not (sleeper := sleepers.pop()).done():
                 sleeper.set_result(None)

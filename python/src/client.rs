@@ -10,9 +10,9 @@ use pyo3::types::PyDict;
 use reqflow::job::FileKind;
 use reqflow::{Backend, ClientBuilder, Identity, Proxy, TransportConfig, blocking};
 
+use crate::callback::{classifier, retry};
 use crate::convert::{
-    Any, classifier, duration, fold_keywords, header_map, invalid, one_or_many, retry, size,
-    timeout,
+    Any, duration, fold_keywords, header_map, invalid, one_or_many, size, timeout,
 };
 use crate::fork::ProcessBound;
 use crate::limits::Scopes;
@@ -60,10 +60,8 @@ impl Client {
     }
 
     fn send(&self, request: &Any<'_>) -> PyResult<Call> {
-        let (client, request) = (
-            self.for_waiting()?.clone(),
-            crate::request::extract(request)?,
-        );
+        let client = self.for_waiting()?.clone();
+        let request = crate::request::extract(request)?;
         Ok(Call::new(async move {
             client.send(request).await.map(Response)
         }))
@@ -71,10 +69,8 @@ impl Client {
 
     /// The call gives the reply's head and its `Body`.
     fn send_streaming(&self, request: &Any<'_>) -> PyResult<Call> {
-        let (client, request) = (
-            self.for_waiting()?.clone(),
-            crate::request::extract(request)?,
-        );
+        let client = self.for_waiting()?.clone();
+        let request = crate::request::extract(request)?;
         Ok(Call::new(async move {
             split(client.send_streaming(request).await?)
         }))

@@ -5,6 +5,7 @@
 //! once, and the package's Python code sleeps between polls, on a thread or on an event loop.
 
 mod batch;
+mod callback;
 mod client;
 mod convert;
 mod fork;
@@ -43,7 +44,7 @@ mod _native {
         response::{Body, Response},
         table::{Table, split_object},
         throttle::{Permit, Throttle},
-        wake::{Doorbell, Parker, Waker},
+        wake::{Parker, WakeSocket, Waker},
     };
 
     #[pymodule_export]

@@ -8,7 +8,8 @@ use reqflow::job::parse;
 use reqflow::testing::{self, Route};
 use reqflow::{ErrorKind, StatusCode};
 
-use crate::convert::{Any, Callback, bytes, duration, header_map, invalid, to_headers};
+use crate::callback::Callback;
+use crate::convert::{Any, bytes, duration, header_map, invalid, to_headers};
 use crate::guarded;
 use crate::json::dumps;
 

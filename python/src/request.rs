@@ -8,9 +8,10 @@ use reqflow::http::header::CONTENT_TYPE;
 use reqflow::job::parse;
 use reqflow::{FileSink, Multipart, Part, Priority, Upload};
 
+use crate::callback::{Callback, classifier, retry};
 use crate::convert::{
-    Any, Callback, bytes, classifier, duration, expected, fold_keywords, header_map, invalid,
-    items, pairs, retry, timeout, to_headers, unknown_keyword,
+    Any, bytes, duration, expected, fold_keywords, header_map, invalid, items, pairs, timeout,
+    to_headers, unknown_keyword,
 };
 use crate::guarded;
 use crate::json::dumps;

@@ -103,27 +103,27 @@ impl Wake for Parking {
 
 /// A socket for an event loop to watch. It gets one byte for any number of wakes.
 #[pyclass(frozen, module = "reqflow._native")]
-pub(crate) struct Doorbell(Arc<Bell>);
+pub(crate) struct WakeSocket(Arc<SocketPair>);
 
-struct Bell {
+struct SocketPair {
     reader: UnixStream,
     writer: UnixStream,
     /// The tokens of the wakers that have been woken.
     woken: Mutex<Vec<Arc<Py<PyAny>>>>,
 }
 
-struct Ringer {
-    bell: Arc<Bell>,
+struct TokenWaker {
+    pair: Arc<SocketPair>,
     token: Arc<Py<PyAny>>,
 }
 
 #[pymethods]
-impl Doorbell {
+impl WakeSocket {
     #[new]
     fn new() -> io::Result<Self> {
         let (reader, writer) = UnixStream::pair()?;
         reader.set_nonblocking(true)?;
-        Ok(Self(Arc::new(Bell {
+        Ok(Self(Arc::new(SocketPair {
             reader,
             writer,
             woken: Mutex::default(),
@@ -134,14 +134,14 @@ impl Doorbell {
         self.0.reader.as_raw_fd()
     }
 
-    /// A waker that has `answer` return `token`.
+    /// A waker that has `take_woken` return `token`.
     fn waker(&self, token: Py<PyAny>) -> Waker {
-        let (bell, token) = (self.0.clone(), Arc::new(token));
-        Waker(Arc::new(Ringer { bell, token }).into())
+        let (pair, token) = (self.0.clone(), Arc::new(token));
+        Waker(Arc::new(TokenWaker { pair, token }).into())
     }
 
     /// The tokens of the wakers that were woken since the last call.
-    fn answer(&self, py: Python<'_>) -> Vec<Py<PyAny>> {
+    fn take_woken(&self, py: Python<'_>) -> Vec<Py<PyAny>> {
         // An event loop may call with nothing to read.
         let _ = (&self.0.reader).read(&mut [0; 16]);
         let woken = std::mem::take(&mut *self.0.woken.lock());
@@ -149,15 +149,15 @@ impl Doorbell {
     }
 }
 
-impl Wake for Ringer {
+impl Wake for TokenWaker {
     fn wake(self: Arc<Self>) {
-        let mut woken = self.bell.woken.lock();
+        let mut woken = self.pair.woken.lock();
         woken.push(self.token.clone());
         let is_first = woken.len() == 1;
         drop(woken);
         if is_first {
-            // The bell holds both ends, and has a byte or two in it at most.
-            after_ready_tasks(move || drop((&self.bell.writer).write(&[0])));
+            // The pair holds both ends, and has a byte or two in it at most.
+            after_ready_tasks(move || drop((&self.pair.writer).write(&[0])));
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::num::NonZero;
 
-use crate::{Backend, Error, ErrorKind, RuntimeKind};
+use crate::{Backend, BoxError, Error, ErrorKind, RuntimeKind};
 
 /// A new runtime of either kind, for a program that chooses between them as it runs.
 ///
@@ -40,9 +40,6 @@ impl Runtime {
     /// Starts a runtime of this `kind`; by default tokio if that feature is on, else smol. With one
     /// thread, it works only on the thread that calls [`run`](Self::run).
     pub fn new(kind: Option<RuntimeKind>, threads: NonZero<usize>) -> Result<Self, Error> {
-        let failed = |cause: std::io::Error| {
-            Error::new(ErrorKind::InvalidRequest, "the runtime could not start").with_source(cause)
-        };
         let default = if cfg!(feature = "tokio") {
             RuntimeKind::Tokio
         } else {
@@ -50,11 +47,11 @@ impl Runtime {
         };
         match kind.unwrap_or(default) {
             RuntimeKind::Tokio => cfg_select! {
-                feature = "tokio" => start_tokio(threads.get()).map(Self).map_err(failed),
+                feature = "tokio" => start_tokio(threads.get()).map(Self).map_err(not_started),
                 _ => Err(crate::backend::not_enabled("tokio")),
             },
             RuntimeKind::Smol => cfg_select! {
-                feature = "smol" => start_smol(threads.get()).map(Self).map_err(failed),
+                feature = "smol" => start_smol(threads.get()).map(Self).map_err(not_started),
                 _ => Err(crate::backend::not_enabled("smol")),
             },
         }
@@ -84,6 +81,10 @@ impl Runtime {
             Kind::Smol(executor, _threads) => smol::block_on(executor.run(executor.spawn(task))),
         }
     }
+}
+
+pub(crate) fn not_started(cause: impl Into<BoxError>) -> Error {
+    Error::new(ErrorKind::InvalidRequest, "the runtime could not start").with_source(cause)
 }
 
 #[cfg(feature = "tokio")]

@@ -15,7 +15,8 @@ use crate::values::{Outcome, Request};
 /// How many requests are taken, or outcomes given, before other tasks get the thread.
 const STEPS_PER_TURN: u32 = 512;
 
-/// The source may borrow, so it is read here, by whoever polls, and not by a spawned task.
+/// Runs a batch. Its source may borrow, so it is read here, by whoever polls, and not by a
+/// spawned task.
 pub(super) struct Driver<'a> {
     handle: BatchHandle,
     source: Option<BoxStream<'a, Request>>,
@@ -44,6 +45,7 @@ impl<'a> Driver<'a> {
         &self.handle
     }
 
+    /// Submits what was pushed, and then the source's requests while the engine wants more.
     fn feed(&mut self, cx: &mut Context<'_>) {
         let shared = &*self.handle.0;
         let mut submit = |request| {

@@ -137,6 +137,7 @@ impl<'a> Batch<'a> {
     }
 }
 
+/// Runs a caller's parser, whose error or panic fails a request that has run.
 pub(crate) fn run_parser<T, E: Into<BoxError>>(
     parse: impl FnOnce(Response) -> Result<T, E>,
     reply: Response,

@@ -33,6 +33,7 @@ const PLENTY: usize = BUDGET / 2;
 #[derive(Default)]
 pub(super) struct Budget {
     ledger: Mutex<Ledger>,
+    /// Whether any claim waits, which can be read without the lock.
     has_line: AtomicBool,
 }
 
@@ -67,6 +68,7 @@ struct Entry {
     is_exempt: bool,
 }
 
+/// A claim that has asked for `usage`, and has not got it yet.
 struct Waiter {
     usage: Usage,
     mailbox: Arc<Mailbox>,
@@ -130,10 +132,10 @@ impl Ledger {
         let mut blocked = HashSet::new();
         let served = line.extract_if(.., |&id, waiter| {
             let Entry { lane, usage, .. } = self.claims[&id];
-            // Or a stream of small replies would take the room that an older one waits for.
+            // No reply overtakes within its lane, or a stream of small ones would starve a large one.
             let overtakes = waiter.usage.expected > usage.expected && blocked.contains(&lane);
             let is_granted =
-                (!overtakes && self.fits(id, waiter.usage)) || self.exempts(id, waiter);
+                (!overtakes && self.fits(id, waiter.usage)) || self.take_pass(id, waiter);
             if is_granted {
                 self.set(id, self.rounded_up(waiter.usage));
             } else {
@@ -158,7 +160,7 @@ impl Ledger {
     }
 
     /// Whether a claim may go past the budget. It takes its batch's pass if it can.
-    fn exempts(&mut self, id: CallId, waiter: &Waiter) -> bool {
+    fn take_pass(&mut self, id: CallId, waiter: &Waiter) -> bool {
         let entry = self.claims.get_mut(&id).expect("a claim has an entry");
         if !entry.is_exempt && waiter.mailbox.can_hand_over(waiter.index) {
             entry.is_exempt = self.passes.try_insert(entry.lane.batch, id).is_ok();
@@ -166,6 +168,7 @@ impl Ledger {
         entry.is_exempt
     }
 
+    /// Gives a reply all that it expects at once, while memory is plentiful.
     fn rounded_up(&self, mut usage: Usage) -> Usage {
         if self.held + usage.expected <= PLENTY {
             usage.held = usage.expected;

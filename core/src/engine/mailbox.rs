@@ -28,6 +28,7 @@ pub(crate) struct Mailbox {
     pub(super) pieces: Option<mpsc::Sender<Piece>>,
     /// Woken for an outcome, and when the scheduler wants more requests.
     pub(crate) consumer: AtomicWaker,
+    /// The weight of the outcomes that the consumer has not read.
     unread: AtomicUsize,
     /// The budget that large replies hold until they are read, by index.
     claims: Mutex<BTreeMap<usize, Claim>>,
@@ -37,8 +38,11 @@ pub(crate) struct Mailbox {
     lacks_room: AtomicBool,
     /// The count of `read` at which the consumer was last found to have stalled.
     stalled_at: AtomicUsize,
+    /// The scheduler wants more requests.
     hungry: AtomicBool,
+    /// Nothing new starts.
     stopped: AtomicBool,
+    /// Nobody will read its outcomes.
     abandoned: AtomicBool,
     #[cfg(feature = "testing")]
     failed_test: Mutex<Option<Box<FailedTest>>>,
@@ -151,6 +155,7 @@ impl Mailbox {
         self.unread.fetch_sub(weight(outcome), SeqCst) >= UNREAD_BUDGET || was_stalled
     }
 
+    /// Whether the request at `index` may be sent, as far as unread outcomes go.
     pub(super) fn has_room_for(&self, index: usize) -> bool {
         // More replies that only wait for room would take the slot that the next one may need.
         let exempt = || {
@@ -176,8 +181,8 @@ impl Mailbox {
         self.read.load(SeqCst)
     }
 
-    /// Whether the consumer is still at `read` outcomes, and not merely for want of any reply. If
-    /// so, the mailbox counts as full until it reads on.
+    /// Returns whether the consumer has stalled: it has still read only `read` outcomes, though it
+    /// has more or waits for an earlier one. If so, the mailbox counts as full until it reads on.
     pub(super) fn note_stall_at(&self, read: usize) -> bool {
         let has_stalled =
             (self.options.ordered || self.unread.load(SeqCst) > 0) && self.read() == read;

@@ -178,6 +178,7 @@ impl Engine {
         close_all(&self.settings.observers);
     }
 
+    /// Changes the scheduler under its lock, and then carries out what that calls for.
     fn with<T>(self: &Arc<Self>, change: impl FnOnce(&mut Scheduler) -> T) -> T {
         self.with_time(self.spawner.now(), change)
     }
@@ -230,6 +231,7 @@ impl Engine {
         }
     }
 
+    /// Gives `news` to every observer of the client and of the batch.
     fn tell(&self, mailbox: &Mailbox, news: impl Fn(&dyn Observer)) {
         news(&self.counters);
         // The panic hook has reported a panic already, and the request must still get its outcome.

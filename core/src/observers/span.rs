@@ -55,7 +55,7 @@ impl Span {
         }
         let status = attempt.status.map(|status| i64::from(status.as_u16()));
         self.0.record("http.response.status_code", status);
-        // A call that its caller gave up is no failure.
+        // A request that its caller gave up is no failure.
         if let Some(error) = attempt
             .error
             .filter(|error| error.kind() != ErrorKind::Cancelled)

@@ -61,6 +61,7 @@ impl Gradient {
         self.slots as usize
     }
 
+    /// Whether the caller chose it, as opposed to a timeout having started it.
     pub(super) fn was_asked_for(&self) -> bool {
         matches!(self.target, Target::Unloaded(_))
     }
@@ -70,7 +71,7 @@ impl Gradient {
         if sent < self.round.began {
             return self.before.is_none_or(|(slots, _)| slots > self.slots);
         }
-        let was = std::mem::replace(&mut self.slots, 1.0);
+        let was = self.slots;
         self.slots = (was / 2.0).max(1.0);
         (self.round, self.before) = (Round::new(now), None);
         was >= 2.0

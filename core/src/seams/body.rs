@@ -16,7 +16,8 @@ use super::TransportError;
 /// A body that has already arrived converts from its bytes, which costs no allocation.
 #[derive(Default)]
 pub struct Body {
-    first: Bytes,
+    /// A body that had arrived when this was made. Otherwise it is empty, and `rest` has it all.
+    whole: Bytes,
     rest: Option<Rest>,
     /// Chunks since the last yield.
     streak: u32,
@@ -64,16 +65,15 @@ impl Body {
 
     /// The whole body, if nothing more is to come.
     pub(crate) fn take_whole(&mut self) -> Option<Bytes> {
-        self.rest.is_none().then(|| std::mem::take(&mut self.first))
+        self.rest.is_none().then(|| std::mem::take(&mut self.whole))
     }
 }
 
 impl From<Bytes> for Body {
     fn from(whole: Bytes) -> Self {
         Self {
-            first: whole,
-            rest: None,
-            streak: 0,
+            whole,
+            ..Self::default()
         }
     }
 }
@@ -84,8 +84,8 @@ impl BodyReader for Body {
         cx: &mut Context<'_>,
         buffer: &mut Vec<u8>,
     ) -> Poll<Option<Result<Bytes, TransportError>>> {
-        if !self.first.is_empty() {
-            return Poll::Ready(Some(Ok(std::mem::take(&mut self.first))));
+        if !self.whole.is_empty() {
+            return Poll::Ready(Some(Ok(std::mem::take(&mut self.whole))));
         }
         let streak = std::mem::take(&mut self.streak);
         let Some(rest) = &mut self.rest else {

@@ -1,4 +1,4 @@
-//! Why a request, or a batch, failed.
+//! Why a request failed.
 
 use std::any::Any;
 use std::error::Error as StdError;
@@ -6,7 +6,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Outcome, Request, Response, redact};
+use super::Response;
 
 /// Any error that can cross threads.
 pub type BoxError = Box<dyn StdError + Send + Sync>;
@@ -269,55 +269,5 @@ impl ErrorKind {
 impl fmt::Display for ErrorKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(self.as_str())
-    }
-}
-
-/// The failure that stopped `try_all`, with everything else that the batch had taken on.
-#[non_exhaustive]
-pub struct BatchError<T = Response> {
-    /// The failed request's position in the input.
-    pub index: usize,
-    /// The request that failed first.
-    pub request: Request,
-    /// Why it failed.
-    pub error: Error,
-    /// The outcome of every other request taken from the source, in input order: those that
-    /// finished, and those that the failure cancelled.
-    pub others: Vec<Outcome<T>>,
-}
-
-impl<T> fmt::Display for BatchError<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (method, url) = (self.request.method(), redact(self.request.url()));
-        write!(
-            f,
-            "request {} ({method} {url}) failed: {}",
-            self.index, self.error
-        )
-    }
-}
-
-impl<T> fmt::Debug for BatchError<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("BatchError")
-            .field("index", &self.index)
-            .field("request", &self.request)
-            .field("error", &self.error)
-            .finish_non_exhaustive()
-    }
-}
-
-impl<T> StdError for BatchError<T> {
-    fn source(&self) -> Option<&(dyn StdError + 'static)> {
-        self.error.source()
-    }
-}
-
-impl<T> From<BatchError<T>> for Error {
-    fn from(failure: BatchError<T>) -> Self {
-        let message = failure.to_string();
-        let mut error = failure.error;
-        error.0.message = message;
-        error
     }
 }

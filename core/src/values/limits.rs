@@ -1,4 +1,4 @@
-//! Limits, the scopes that they apply to, and which of them holds work back.
+//! Limits, and the scopes that they apply to.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -147,37 +147,4 @@ impl Scope {
     pub fn key(name: impl Into<Arc<str>>) -> Self {
         Self::Key(name.into())
     }
-}
-
-/// The four kinds of scope that a request counts against.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Level {
-    /// The client and all its clones.
-    Client,
-    /// One batch.
-    Batch,
-    /// One name and port.
-    Host,
-    /// The requests that share a key.
-    Key,
-}
-
-/// What keeps a waiting request from being sent.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[non_exhaustive]
-pub enum Bottleneck {
-    /// Every slot of a scope is taken.
-    Concurrency(Level),
-    /// A scope's rate of requests.
-    Rate(Level),
-    /// A scope's weighted rate.
-    CostRate(Level),
-    /// The caller has [paused](Limits::pause_until) a scope.
-    Paused,
-    /// The server pushed back or stated a quota, so it is held or paced.
-    Pushback,
-    /// The server or the network is down, and is being probed.
-    HostDown,
-    /// Too many outcomes wait to be read.
-    Consumer,
 }

@@ -3,6 +3,7 @@
 mod fate;
 mod jsonl;
 mod merge;
+mod queue;
 mod record;
 mod table;
 mod text;
@@ -17,9 +18,10 @@ use crate::secrets::Secrets;
 use crate::settings::{Extraction, OutputFormat};
 use crate::warning::Warning;
 pub(crate) use fate::is_disk_full;
+pub(crate) use queue::Queue;
 pub(crate) use record::{Effort, Part, Record};
 pub(crate) use table::Table;
-pub(crate) use writer::{Destination, Queue, Writer};
+pub(crate) use writer::{Destination, Writer};
 
 /// Which replies' bodies go in their records.
 #[derive(Clone, Copy, PartialEq, Eq)]

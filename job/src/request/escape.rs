@@ -1,16 +1,12 @@
 //! Keeping a value as text, wherever in a request it lands.
 
 use anyhow::{Context, Result, ensure};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::{AsciiSet, utf8_percent_encode};
 use serde::de::IgnoredAny;
 
 use crate::json::on_one_line;
+use crate::text::COMPONENT;
 
-const COMPONENT: &AsciiSet = &NON_ALPHANUMERIC
-    .remove(b'-')
-    .remove(b'.')
-    .remove(b'_')
-    .remove(b'~');
 const PATH: &AsciiSet = &COMPONENT.remove(b':').remove(b'@');
 /// Safe in a path or query too, since a URL that opens with a placeholder may have got to either.
 const AUTHORITY: &AsciiSet = &COMPONENT.remove(b':').remove(b'[').remove(b']');
@@ -135,8 +131,9 @@ pub(super) fn is_empty_or_dots(text: &str) -> bool {
     matches!(text, "" | "." | "..")
 }
 
-/// Fails if the host or path segment around byte `at` of `url` is empty or only dots. No escape helps there:
-/// `/users/{{id}}` would reach `/users/` or `/`, and `https://{{host}}/users` the host `users`.
+/// Fails if the host or path segment around byte `at` of `url` is empty or only dots. No escape
+/// helps there: `/users/{{id}}` would reach `/users/` or `/`, and `https://{{host}}/users` the host
+/// `users`.
 pub(super) fn check_segment(url: &str, at: usize) -> Result<()> {
     let (before, after) = url.split_at(at);
     let start = before.rfind(['/', '\\']).map_or(0, |slash| slash + 1);

@@ -6,6 +6,7 @@
 //!                       shelf
 //! ```
 
+mod checks;
 mod dispatch;
 mod dry;
 mod duplicates;
@@ -41,6 +42,7 @@ use crate::pages::Paging;
 use crate::report::Report;
 use crate::restart::{History, Mark};
 use crate::settings::OutputFormat;
+use checks::Checks;
 use duplicates::Duplicates;
 use feed::Feed;
 use guard::Guard;
@@ -49,7 +51,7 @@ pub use handle::Handle;
 use ledger::Ledger;
 pub(crate) use plan::Plan;
 use recorder::Recorder;
-use send::{Checks, Sending};
+use send::Sending;
 
 /// A job that has taken its output over, and is ready to send.
 #[must_use = "a run does nothing until it is sent"]

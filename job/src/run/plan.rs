@@ -101,20 +101,12 @@ impl Plan {
             let pointer = serde_json::to_string(&pointer.to_string())?;
             format += &format!(", {} from {pointer}", name.escape_debug());
         }
-        let format = match &self.settings.next {
-            Some(next) => format!(
-                "{format}, paged by {}",
-                serde_json::to_string(&next.to_string())?
-            ),
-            None => format,
-        };
-        let format = match &self.settings.id {
-            Some(id) => format!(
-                "{format}, rows known by the id {}",
-                serde_json::to_string(id)?
-            ),
-            None => format,
-        };
+        if let Some(next) = &self.settings.next {
+            format += &format!(", paged by {}", serde_json::to_string(&next.to_string())?);
+        }
+        if let Some(id) = &self.settings.id {
+            format += &format!(", rows known by the id {}", serde_json::to_string(id)?);
+        }
         Ok(match (self.settings.shard, self.settings.shard_by) {
             (Shard::WHOLE, _) => format,
             (shard, ShardBy::Host) => format!("{format}, shard {shard} by host"),

@@ -2,26 +2,21 @@
 
 use std::sync::Arc;
 
-use futures_util::{FutureExt, Stream, StreamExt};
+use futures_util::{Stream, StreamExt};
 use reqflow_core::handoff::Receiver;
-use reqflow_core::{Batch, Client, Error, Outcomes, Request};
+use reqflow_core::{Batch, Client, Outcomes, Request};
 
+use super::checks::Checks;
 use super::dispatch::Lanes;
 use super::feed::Feed;
-use super::guard::{Guard, Wait};
-use super::handle::Handle;
-use super::ledger::Ledger;
 use super::plan::Plan;
 use super::recorder::Recorder;
 use super::rounds::Rounds;
 use super::ruling::Reviewer;
 use crate::bulk::{self, Packing};
-use crate::error::ErrorKind;
-use crate::lane::Place;
 use crate::output::Record;
 use crate::request::with_token;
 use crate::row::Row;
-use crate::secrets::Token;
 use crate::settings::Settings;
 
 /// How the rows are sent.
@@ -33,14 +28,6 @@ pub(super) struct Sending {
     can_stall: bool,
     pub lanes: Lanes,
     checks: Arc<Checks>,
-}
-
-/// What each attempt has to pass before it is sent.
-pub(super) struct Checks {
-    pub token: Option<Arc<Token>>,
-    pub ledger: Option<Arc<Ledger>>,
-    pub guard: Option<Arc<Guard>>,
-    pub handle: Handle,
 }
 
 impl Sending {
@@ -174,9 +161,9 @@ impl Sending {
             bulk = bulk.fail_fast();
         }
         if let Some(guard) = self.checks.guard.clone() {
-            let (hook, clearer) = (guard.clone(), guard.clone());
+            let (checks, clearer) = (self.checks.clone(), guard.clone());
             bulk = bulk.observe(guard.clone());
-            bulk = bulk.before_send(move |request| hook.before_send(request));
+            bulk = bulk.before_send(move |request| checks.before_send(request));
             bulk = bulk.inspect_repeatable(move |row| clearer.clear(Row::of(row)));
             bulk = bulk.inspect(move |outcome| guard.keep(bulk::record(outcome)));
         }
@@ -189,39 +176,6 @@ impl Sending {
         self.checks.handle.attach(move || handle.stop());
         while let Some(outcome) = outcomes.next().await {
             recorder.record(bulk::record(&outcome), None).await;
-        }
-    }
-}
-
-impl Checks {
-    /// What the attempt has to wait for: a fresh token, room in the budget, and then the journal.
-    fn before_send(self: &Arc<Self>, request: &Request) -> Option<Wait> {
-        let place = request.data_ref::<Row>().and_then(|row| row.place.as_ref());
-        place.into_iter().for_each(Place::leave);
-        if self.token.is_none() && self.ledger.is_none() {
-            return self.guard.as_ref()?.before_send(request);
-        }
-        Some(self.clone().pass(request.clone()).boxed())
-    }
-
-    async fn pass(self: Arc<Self>, request: Request) -> Result<(), Error> {
-        if let Some(token) = &self.token
-            && let Err(cause) = token.ready().await
-        {
-            self.handle.fail(ErrorKind::Token.because(cause));
-            let kind = reqflow_core::ErrorKind::Cancelled;
-            return Err(Error::new(kind, "there is no token"));
-        }
-        if let Some(ledger) = &self.ledger {
-            ledger.admit(&request).await?;
-        }
-        match self
-            .guard
-            .as_ref()
-            .and_then(|guard| guard.before_send(&request))
-        {
-            Some(journalled) => journalled.await,
-            None => Ok(()),
         }
     }
 }

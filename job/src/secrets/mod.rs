@@ -12,24 +12,18 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::utf8_percent_encode;
 use reqflow_core::http::HeaderValue;
 use reqflow_core::{Attempt, Request, redact};
 
 use crate::row::Row;
+use crate::text::COMPONENT;
 pub(crate) use credentials::hints_at_credential;
 use spelling::Needle;
 pub(crate) use token::Token;
 
 /// Anything shorter may well be part of an ordinary word or number.
 const SHORTEST: usize = 8;
-
-/// What cannot stand for itself in every part of a URL.
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
-    .remove(b'-')
-    .remove(b'.')
-    .remove(b'_')
-    .remove(b'~');
 
 /// The name of the placeholder for a [`Token`].
 pub(crate) const TOKEN: &str = "token";
@@ -204,7 +198,7 @@ impl Secrets {
         let escaped = named.map(|(name, needle)| {
             (
                 name,
-                utf8_percent_encode(needle.as_str(), ESCAPED).to_string(),
+                utf8_percent_encode(needle.as_str(), COMPONENT).to_string(),
             )
         });
         for (name, value) in spelled.chain(escaped) {

@@ -6,7 +6,8 @@ use std::thread::{self, ThreadId};
 
 use futures_channel::oneshot;
 
-use crate::{Backend, BoxError, Error, ErrorKind, Observer, Runtime};
+use crate::runtime::not_started;
+use crate::{Backend, Error, Observer, Runtime};
 
 /// Keeps the runtime running. It is an observer that observes nothing, because a client holds on
 /// to its observers for exactly as long as it has work to run.
@@ -28,9 +29,6 @@ impl KeepRunning {
 /// The runtime is made and dropped on its own thread, which nobody joins, since neither is allowed
 /// inside another runtime.
 pub(super) fn start(backend: Backend) -> Result<(Backend, KeepRunning), Error> {
-    let failed = |cause: BoxError| {
-        Error::new(ErrorKind::InvalidRequest, "the runtime could not start").with_source(cause)
-    };
     let (_held, released) = oneshot::channel();
     let (started, start) = mpsc::channel();
     let main = move || match Runtime::new(backend.named_runtime(), NonZero::<usize>::MIN) {
@@ -41,7 +39,7 @@ pub(super) fn start(backend: Backend) -> Result<(Backend, KeepRunning), Error> {
         Err(error) => drop(started.send(Err(error))),
     };
     let thread = thread::Builder::new().name("reqflow".into()).spawn(main);
-    let thread = thread.map_err(|error| failed(error.into()))?.thread().id();
-    let backend = start.recv().map_err(|error| failed(error.into()))?;
+    let thread = thread.map_err(not_started)?.thread().id();
+    let backend = start.recv().map_err(not_started)?;
     Ok((backend?, KeepRunning { thread, _held }))
 }

@@ -47,14 +47,11 @@ impl SharedBufferPool {
         }
         let mut shared = self.0.lock();
         shared.upgrade().or_else(|| {
-            let buffer_pool = Arc::<BufferPool>::default();
-            *shared = Arc::downgrade(&buffer_pool);
-            let (held, pause) = (
-                buffer_pool.clone(),
-                spawner.sleep_until(spawner.now() + LINGER),
-            );
+            let pool = Arc::<BufferPool>::default();
+            *shared = Arc::downgrade(&pool);
+            let (held, pause) = (pool.clone(), spawner.sleep_until(spawner.now() + LINGER));
             spawner.spawn(Box::pin(pause.map(|()| drop(held))));
-            Some(buffer_pool)
+            Some(pool)
         })
     }
 }

@@ -39,7 +39,7 @@ struct BodyBuffer {
     /// The length that the head states, or else 0.
     stated: usize,
     claim: Option<Claim>,
-    buffer_pool: Option<Arc<BufferPool>>,
+    pool: Option<Arc<BufferPool>>,
     kept_server_waiting: bool,
 }
 
@@ -52,36 +52,36 @@ impl Runner {
         mut body: Body,
         stated: u64,
     ) -> Result<Bytes, Failure> {
-        let mut partial = BodyBuffer {
+        let mut gathered = BodyBuffer {
             head: head.weight(),
             stated: isize::try_from(stated).unwrap_or(0) as usize,
             ..BodyBuffer::default()
         };
         loop {
-            let chunk = match self.read_on(call, &mut body, &mut partial).await {
+            let chunk = match self.read_on(call, &mut body, &mut gathered).await {
                 Ok(Some(chunk)) => chunk,
-                Ok(None) => return Ok(partial.finish(call)),
-                Err(failure) => return Err(partial.excuse(failure)),
+                Ok(None) => return Ok(gathered.finish(call)),
+                Err(failure) => return Err(gathered.forgive_hang_up(failure)),
             };
-            if partial.buffer.len() + chunk.len() > partial.buffer.capacity() {
-                let needed = partial.len() + chunk.len();
-                self.grow(call, &mut partial, needed).await?;
+            if gathered.buffer.len() + chunk.len() > gathered.buffer.capacity() {
+                let needed = gathered.len() + chunk.len();
+                self.grow(call, &mut gathered, needed).await?;
             }
-            partial.buffer.extend_from_slice(&chunk);
+            gathered.buffer.extend_from_slice(&chunk);
         }
     }
 
-    /// The next chunk, which is empty if its bytes went straight into `partial`.
+    /// The next chunk, which is empty if its bytes went straight into `gathered`.
     async fn read_on(
         &mut self,
         call: &Call,
         body: &mut Body,
-        partial: &mut BodyBuffer,
+        gathered: &mut BodyBuffer,
     ) -> Result<Option<Bytes>, Failure> {
-        // Only a buffer that can hold the whole body is offered.
-        let buffer = match partial.start {
-            0 => &mut Vec::new(),
-            _ => &mut partial.buffer,
+        // The transport reads in place only into a buffer that has room for the whole body.
+        let buffer = match gathered.has_margins() {
+            true => &mut gathered.buffer,
+            false => &mut Vec::new(),
         };
         let before = buffer.len();
         let next = poll_fn(|cx| body.poll_chunk(cx, buffer));
@@ -95,21 +95,22 @@ impl Runner {
         Ok(chunk)
     }
 
+    /// Makes room for `needed` bytes of body, and waits if the budget has none.
     async fn grow(
         &mut self,
         call: &Call,
-        partial: &mut BodyBuffer,
+        gathered: &mut BodyBuffer,
         needed: usize,
     ) -> Result<(), Failure> {
-        let longest = match partial.stated {
+        let longest = match gathered.stated {
             stated if stated >= needed => stated,
             _ => usize::try_from(self.engine.settings.max_body).unwrap_or(usize::MAX),
         };
-        let (head, stated) = (partial.head, partial.stated);
+        let (head, stated) = (gathered.head, gathered.stated);
         let size = if head + needed.max(stated) <= SMALL {
             stated.max(2 * needed).min(longest).min(SMALL - head)
         } else {
-            let claim = partial
+            let claim = gathered
                 .claim
                 .get_or_insert_with(|| self.engine.budget.claim(call));
             let wanted = (2 * needed).min(longest);
@@ -118,7 +119,7 @@ impl Runner {
                 None => {
                     let since = self.engine.spawner.now();
                     let room = self.wait_for_room(call, claim).await?;
-                    partial.kept_server_waiting |=
+                    gathered.kept_server_waiting |=
                         self.engine.spawner.now() - since >= HARMLESS_PAUSE;
                     room
                 }
@@ -126,10 +127,10 @@ impl Runner {
             room - head
         };
         // A body that had to grow in steps shows that memory is short, so its buffer is not kept.
-        let is_reusable = size == stated && partial.buffer.capacity() <= SMALL;
-        let Self { engine, .. } = self;
-        let buffer_pool = is_reusable.then(|| engine.buffer_pool.for_size(size, &*engine.spawner));
-        partial.resize(size, buffer_pool.flatten());
+        let is_reusable = size == stated && gathered.buffer.capacity() <= SMALL;
+        let engine = &self.engine;
+        let pool = is_reusable.then(|| engine.buffer_pool.for_size(size, &*engine.spawner));
+        gathered.resize(size, pool.flatten());
         Ok(())
     }
 
@@ -161,21 +162,26 @@ impl BodyBuffer {
         self.buffer.len() - self.start
     }
 
-    fn resize(&mut self, size: usize, buffer_pool: Option<Arc<BufferPool>>) {
-        match &buffer_pool {
-            Some(buffer_pool) => {
-                let mut buffer = buffer_pool.take(MARGIN + size + MARGIN);
+    /// Whether the buffer was sized for the stated length, with a [`MARGIN`] at each end.
+    fn has_margins(&self) -> bool {
+        self.start > 0
+    }
+
+    fn resize(&mut self, size: usize, pool: Option<Arc<BufferPool>>) {
+        match &pool {
+            Some(pool) => {
+                let mut buffer = pool.take(MARGIN + size + MARGIN);
                 buffer.resize(MARGIN, 0);
                 buffer.extend_from_slice(&self.buffer[self.start..]);
                 (self.buffer, self.start) = (buffer, MARGIN);
             }
             None => self.buffer.reserve_exact(size - self.len()),
         }
-        self.buffer_pool = buffer_pool;
+        self.pool = pool;
     }
 
-    /// A connection that breaks after it was left unread is not the server's fault.
-    fn excuse(&self, failure: Failure) -> Failure {
+    /// A connection that breaks after it was left unread is not the server's fault, and costs no retry.
+    fn forgive_hang_up(&self, failure: Failure) -> Failure {
         if self.kept_server_waiting && failure.error.kind() == ErrorKind::Connection {
             return Failure::new(failure.error, Remedy::Refetch);
         }
@@ -189,8 +195,8 @@ impl BodyBuffer {
         }
         // It keeps its margins, for the next body of this length.
         self.buffer.shrink_to(self.buffer.len() + self.start);
-        let mut body = match self.buffer_pool {
-            Some(buffer_pool) => buffer_pool.lend(self.buffer),
+        let mut body = match self.pool {
+            Some(pool) => pool.lend(self.buffer),
             None => self.buffer.into(),
         };
         body.advance(self.start);

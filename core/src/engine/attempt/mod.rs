@@ -46,6 +46,7 @@ use watch::Watch;
 /// How often a request that was provably not delivered goes again within one attempt.
 const MAX_RESENDS: u32 = 2;
 
+/// How an attempt ended.
 pub(super) enum Ending {
     Accepted(Response),
     /// The call's hop has moved on from this method and URL.
@@ -63,6 +64,7 @@ impl Ending {
     }
 }
 
+/// Why an attempt failed, and what could mend that.
 pub(super) struct Failure {
     /// Its `may_have_run` speaks of this attempt alone.
     error: Error,
@@ -103,8 +105,11 @@ struct Seen {
     written: Option<Instant>,
     /// What the reply says, unless it is a success.
     reading: Option<Reading>,
+    /// The server's own words on its trouble.
     quote: Option<String>,
+    /// The quotas that the head states.
     stated: Statement,
+    /// The true cost, if the caller reads one from the reply.
     cost: Option<u32>,
 }
 
@@ -148,7 +153,7 @@ impl Runner {
         self.watch.waker()
     }
 
-    /// Completes once a blocking call that outlived the attempt has returned, if there is one.
+    /// Completes once a blocking function that outlived the attempt has returned, if there is one.
     pub(super) fn straggler(&mut self) -> Option<impl Future + Send + use<>> {
         self.exchange.take_holds()
     }

@@ -14,9 +14,11 @@ const DRAIN_LIMIT: u64 = 64 << 10;
 /// A whole body up to this size is copied, since it may be a slice that keeps a much larger read
 /// buffer alive.
 const COPY_LIMIT: usize = 16 << 10;
+/// What a timeout says while a body is being read.
 pub(super) const NO_END: &str = "no end to the reply";
 
 impl Runner {
+    /// Reads an unwanted body, if it is short, so that its connection can be used again.
     pub(super) async fn drain(
         &mut self,
         call: &Call,
@@ -34,6 +36,7 @@ impl Runner {
         Ok(())
     }
 
+    /// Reads a whole body into memory, decompressed.
     pub(super) async fn collect(
         &mut self,
         call: &Call,
@@ -69,6 +72,7 @@ impl Runner {
             && !wants_identity()
     }
 
+    /// Fails if the attempt has to end, or the body so far is larger than `cap`.
     pub(super) async fn next_chunk(
         &mut self,
         call: &Call,
@@ -120,14 +124,15 @@ fn has_no_body(call: &Call, head: &Response) -> bool {
     call.hop.method(&call.request) == Method::HEAD || matches!(head.status().as_u16(), 204 | 304)
 }
 
+/// The length of the body that follows `head`, if that is stated.
 pub(super) fn stated_length(call: &Call, head: &Response) -> Option<u64> {
-    if has_no_body(call, head) {
-        return Some(0);
+    match has_no_body(call, head) {
+        true => Some(0),
+        false => content_length(head),
     }
-    head.headers()
-        .get(header::CONTENT_LENGTH)?
-        .to_str()
-        .ok()?
-        .parse()
-        .ok()
+}
+
+pub(super) fn content_length(head: &Response) -> Option<u64> {
+    let length = head.headers().get(header::CONTENT_LENGTH)?;
+    length.to_str().ok()?.parse().ok()
 }

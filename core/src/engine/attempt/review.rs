@@ -101,6 +101,7 @@ impl Runner {
     #[inline]
     pub(in crate::engine) fn report(&mut self, call: &Call, sign: Sign) -> Report {
         let credentials = call.credentials(&self.engine.settings.headers);
+        let admitted = self.admission.admitted;
         let sent = self.seen.written.max(self.exchange.connected_at());
         Report {
             sign,
@@ -110,9 +111,7 @@ impl Runner {
             is_repeatable: false,
             is_new_witness: call.is_witness && call.attempts == 1,
             denied: sign.is_denial().then(|| credentials.fingerprint()),
-            sent: sent.map_or(self.admission.admitted, |sent| {
-                sent.max(self.admission.admitted)
-            }),
+            sent: sent.map_or(admitted, |sent| sent.max(admitted)),
             wait: None,
             stated: std::mem::take(&mut self.seen.stated),
             cost: self.seen.cost.take(),
@@ -186,7 +185,7 @@ impl Runner {
             return AfterFailure::Wait(Duration::ZERO);
         }
         if *remedy == Remedy::Resend && call.setbacks.resend() {
-            // What was never delivered was no try.
+            // A request that was never delivered does not count as an attempt.
             call.attempts -= 1;
             return AfterFailure::Wait(Duration::ZERO);
         }

@@ -1,7 +1,6 @@
 //! Ruling on a reply: first by its head, then whole and with the caller's classifiers.
 
-use http::header::CONTENT_LENGTH;
-
+use super::receive::content_length;
 use super::{Failure, Runner};
 use crate::engine::call::Call;
 use crate::policy::{Reading, Sign, Statement, quote};
@@ -44,16 +43,8 @@ impl Runner {
     /// Whether the body may tell a spent quota from a passing refusal, or say what to do.
     pub(super) fn needs_error_text(&self, head: &Response) -> bool {
         let sign = self.seen.reading.map(|reading| reading.sign);
-        let length = || {
-            head.headers()
-                .get(CONTENT_LENGTH)?
-                .to_str()
-                .ok()?
-                .parse()
-                .ok()
-        };
         matches!(sign, Some(Sign::Refusing | Sign::Denied))
-            && length().is_none_or(|length: u64| length <= MAX_ERROR_TEXT)
+            && content_length(head).is_none_or(|length| length <= MAX_ERROR_TEXT)
     }
 
     fn read(&self, call: &Call, reply: &Response) -> Reading {

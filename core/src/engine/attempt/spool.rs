@@ -13,6 +13,7 @@ use crate::values::{Error, ErrorKind, Partial, Sink, SinkWriter};
 /// Enough that the trip to another thread is a small part of the cost.
 const PIECE: usize = 256 << 10;
 
+/// One body on its way to a sink, over any number of attempts.
 pub(super) struct Spool {
     sink: Arc<dyn Sink>,
     /// Opened with the first piece, so that a small body takes a single trip.
@@ -62,6 +63,7 @@ impl Spool {
         off_thread(spawner, move || sink.open().map(drop)).await
     }
 
+    /// Says what the body is, as the reply that continues it has confirmed.
     pub(super) fn with_version(self, version: Version) -> Self {
         let version = Some(version);
         Self { version, ..self }

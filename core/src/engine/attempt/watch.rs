@@ -17,6 +17,7 @@ use crate::values::{Error, ErrorKind, later};
 /// The most that an attempt gets back when its deadline's timer is late.
 const MAX_DEADLINE_GRACE: Duration = Duration::from_secs(1);
 
+/// Runs the steps of one attempt against its clock and its cancellation.
 pub(super) struct Watch {
     clock: Arc<dyn Spawner>,
     waker: Arc<AtomicWaker>,

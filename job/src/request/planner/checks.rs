@@ -5,7 +5,7 @@ use std::num::NonZero;
 use anyhow::{Context, Result, bail, ensure};
 use reqflow_core::Method;
 
-use super::{Planner, listed};
+use super::{Planner, fill_defaults, listed};
 use crate::input::Input;
 use crate::json::{Fields, text_of};
 use crate::request::address::is_relative;
@@ -105,9 +105,7 @@ impl Planner {
                 continue;
             };
             let unused = fields.select(|name, _| self.is_unused(name));
-            self.defaults
-                .iter()
-                .for_each(|set| fields.fill(&set.field, &set.value));
+            fill_defaults(&mut fields, &self.defaults);
             if let Some(doubt) = self.doubt(&fields, &unused) {
                 bail!("in {name}, {doubt}; {}", doubt.advice(&self.url_field));
             }

@@ -1,25 +1,29 @@
 //! A request that the engine has taken on, and all that has happened to it.
 
-use std::sync::{Arc, Weak};
+mod witness;
+
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use futures_channel::mpsc;
-use http::{HeaderMap, Method};
+use http::HeaderMap;
 
 use super::attempt::Download;
-use super::scheduler::BatchId;
 use super::{Mailbox, Piece};
 use crate::observers::Span;
 use crate::policy::{Credentials, Hop, Setbacks, Sign};
 use crate::seams::Transport;
 use crate::values::{Error, Outcome, Priority, Request, Response, Url, later};
 
+pub(super) use witness::Witness;
+
 /// Rises in the order that a client took its requests.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct CallId(pub(super) u64);
 
-/// Always in exactly one place: a queue, a worker, or on its way to being an outcome.
+/// A request with all its attempts and redirects. It is always in exactly one place: a queue, a
+/// worker, or on its way to being an outcome.
 pub(super) struct Call {
     pub(super) id: CallId,
     pub(super) mailbox: Arc<Mailbox>,
@@ -59,19 +63,6 @@ pub(super) enum Appeal {
 impl Appeal {
     /// How often it asks again.
     pub(super) const INTERVAL: Duration = Duration::from_millis(50);
-}
-
-/// A hop that was answered, kept to probe with.
-#[derive(Clone)]
-pub(super) struct Witness {
-    request: Request,
-    url: Url,
-    left_origin: bool,
-    /// Its batch's, whose limits and observers it is for.
-    mailbox: Weak<Mailbox>,
-    is_single: bool,
-    is_anonymous: bool,
-    pub(super) answered: Instant,
 }
 
 impl Call {
@@ -151,49 +142,6 @@ impl Call {
             headers: (!self.hop.left_origin()).then(|| [self.request.header_map(), defaults]),
             query: self.hop.url().uri().query().unwrap_or_default(),
         }
-    }
-
-    /// The current hop as a witness, if sending it again is harmless and costs nothing.
-    pub(super) fn witness(&self, keeps_body: bool, now: Instant) -> Option<Box<Witness>> {
-        let (request, details) = (&self.request, self.request.details());
-        let is_free = details.cost.is_none() && details.body.is_empty() && details.upload.is_none();
-        let is_safe = self.idempotent && matches!(*request.method(), Method::GET | Method::HEAD);
-        // A reply that is streamed may never end.
-        // A layer may have signed or moved the request, and a probe passes through none.
-        (self.transport.is_none() && is_free && is_safe && self.pieces().is_none()).then(|| {
-            Box::new(Witness {
-                request: request.as_witness(self.hop.url().clone(), keeps_body),
-                url: self.hop.url().clone(),
-                left_origin: self.hop.left_origin(),
-                mailbox: Arc::downgrade(&self.mailbox),
-                is_single: self.mailbox.batch == BatchId::SINGLES,
-                is_anonymous: details.key.is_none()
-                    && self
-                        .credentials(&HeaderMap::new())
-                        .values()
-                        .next()
-                        .is_none(),
-                answered: now,
-            })
-        })
-    }
-
-    /// Another batch's credentials and key are not this one's to use.
-    pub(super) fn may_probe_with(&self, witness: &Witness) -> bool {
-        witness.is_anonymous
-            || witness.mailbox.as_ptr() == Arc::as_ptr(&self.mailbox)
-            || (witness.is_single && self.mailbox.batch == BatchId::SINGLES)
-    }
-
-    /// A call for a `witness`, in the batch of this one.
-    pub(super) fn probe_with(&self, witness: Witness, now: Instant) -> Box<Self> {
-        let Witness { request, url, .. } = witness;
-        let mut call = Self::new(self.mailbox.clone(), usize::MAX, request, url, now);
-        call.is_witness = true;
-        if witness.left_origin {
-            call.hop.leave_origin();
-        }
-        call
     }
 
     /// Whether an attempt in flight should be cut off.
