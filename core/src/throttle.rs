@@ -23,15 +23,17 @@ use crate::values::{Error, Level, Limits, Priority};
 /// [`Limits::adaptive`].
 ///
 /// ```
+/// use std::time::{Duration, Instant};
 /// use reqflow_core::{Limits, Rate, Throttle};
 ///
-/// let throttle = Throttle::new(Limits::new().concurrency(4).rate(Rate::per_second(200)))?;
+/// let throttle = Throttle::new(Limits::new().concurrency(4).rate(Rate::per_second(100)))?;
+/// let started = Instant::now();
 ///
-/// let sum = throttle.call_blocking(|| 2 + 2);
-/// # assert_eq!(sum, 4);
-/// # let _ = async {
-/// let sum = throttle.call(|| async { 2 + 2 }).await;
-/// # };
+/// assert_eq!(throttle.call_blocking(|| 2 + 2), 4);
+/// # futures_executor::block_on(async {
+/// assert_eq!(throttle.call(|| async { 3 + 3 }).await, 6);
+/// # });
+/// assert!(started.elapsed() >= Duration::from_millis(10));
 /// # Ok::<(), reqflow_core::Error>(())
 /// ```
 ///

@@ -5,6 +5,16 @@ use std::fmt;
 use crate::report::Report;
 
 /// Why a job could not start, or could not go on. A row that fails is a record, and no error.
+///
+/// ```
+/// use reqflow_job::{ErrorKind, Job, Settings, Source};
+///
+/// let settings = Settings { resume: true, ..Settings::default() };
+/// let error = Job::new(Source::reader(&b"https://example.com/"[..]), settings).unwrap_err();
+///
+/// assert_eq!(error.kind(), ErrorKind::Settings);
+/// assert_eq!(error.to_string(), "only a file can be resumed; name one with `output`");
+/// ```
 pub struct Error {
     kind: ErrorKind,
     cause: anyhow::Error,

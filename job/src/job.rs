@@ -17,7 +17,27 @@ use crate::warning::{Warning, Warnings};
 
 /// Rows, and what to do with them, checked. Nothing is sent or written until it is run.
 ///
-/// The [crate's documentation](crate) has an example.
+/// ```
+/// # use reqflow_core::testing::{Mock, Reply};
+/// use reqflow_job::{Job, Settings, Source};
+///
+/// # let mock = Mock::new().on("https://", [Reply::ok("")]).on("https://example.com/gone", [Reply::status(410)]);
+/// # let client = reqflow_core::Client::builder(mock.clone(), reqflow_runtime_smol::Smol::new()).build().unwrap();
+/// # smol::block_on(async {
+/// # let folder = tempfile::tempdir()?;
+/// # let folder = folder.path();
+/// let urls = Source::reader(&b"https://example.com/\nhttps://example.com/gone\n"[..]);
+/// let output = folder.join("links.txt");
+/// let settings = Settings { output: Some(output.clone()), ordered: true, ..Settings::default() };
+///
+/// Job::new(urls, settings)?.run(&client).await?;
+/// assert_eq!(
+///     std::fs::read_to_string(output)?,
+///     "200 https://example.com/\n410 https://example.com/gone\n",
+/// );
+/// # Ok::<(), reqflow_core::BoxError>(())
+/// # }).unwrap();
+/// ```
 #[must_use = "a job does nothing until it is run"]
 pub struct Job {
     plan: Plan,
@@ -83,6 +103,15 @@ impl Job {
 
     /// Checks each row that a run would do, and writes its request as a line of JSON, with secrets
     /// hidden, to the [stream](Self::write_to). It blocks, sends nothing and changes no file.
+    ///
+    /// ```
+    /// use reqflow_job::{Job, Settings, Source};
+    ///
+    /// let urls = Source::reader(&b"https://example.com/\nftp://example.com/\n"[..]);
+    /// let found = Job::new(urls, Settings::default())?.dry_run()?;
+    /// assert_eq!((found.good, found.bad), (1, 1));
+    /// # Ok::<(), reqflow_job::Error>(())
+    /// ```
     pub fn dry_run(self) -> Result<DryRun, Error> {
         self.plan.dry_run(self.stream)
     }

@@ -5,26 +5,37 @@
 //! file it keeps a journal, so that a later run does only what is left, and never repeats a
 //! request that may have run.
 //!
-//! ```no_run
+//! ```
+//! # use reqflow_core::testing::{Mock, Reply};
 //! use reqflow_job::{Job, Settings, Source};
 //!
-//! #[derive(serde::Serialize)]
+//! #[derive(Clone, Copy, serde::Serialize)]
 //! struct Person {
-//!     name: String,
-//!     phone: String,
+//!     name: &'static str,
+//!     phone: &'static str,
 //! }
 //!
-//! # async fn example(client: &reqflow_core::Client, people: Vec<Person>) -> Result<(), reqflow_job::Error> {
+//! # let mock = Mock::new().on("https://", [Reply::ok("hello")]);
+//! # let client = reqflow_core::Client::builder(mock.clone(), reqflow_runtime_smol::Smol::new()).build().unwrap();
+//! # smol::block_on(async {
+//! # let folder = tempfile::tempdir()?;
+//! # let folder = folder.path();
+//! let people = [Person { name: "Ann", phone: "+15550100" }, Person { name: "Bo", phone: "+15550101" }];
 //! let settings = Settings {
 //!     url: Some("https://sms.example/send".into()),
 //!     json: Some(r#"{"to":"{{phone}}","text":"Hi {{name}}"}"#.into()),
-//!     output: Some("sent.jsonl".into()),
+//!     output: Some(folder.join("sent.jsonl")),
 //!     resume: true,
 //!     ..Settings::default()
 //! };
-//! let report = Job::new(Source::values(people), settings)?.run(client).await?;
-//! println!("{} sent, {} failed", report.done - report.failed, report.failed);
-//! # Ok(()) }
+//! let report = Job::new(Source::values(people), settings.clone())?.run(&client).await?;
+//! assert_eq!((report.done, report.failed), (2, 0));
+//!
+//! // A second run finds nothing left to send.
+//! let report = Job::new(Source::values(people), settings)?.run(&client).await?;
+//! assert_eq!((report.earlier, report.done), (2, 0));
+//! # Ok::<(), reqflow_core::BoxError>(())
+//! # }).unwrap();
 //! ```
 //!
 //! The crate prints nothing. Its messages put the name of a setting in backticks, so that a front

@@ -15,6 +15,24 @@ use crate::warning::Warning;
 const MAX_HOSTS: usize = 100_000;
 
 /// What a run's rows came to.
+///
+/// ```
+/// # use reqflow_core::testing::{Mock, Reply};
+/// use reqflow_job::{Job, Settings, Source};
+///
+/// # let gone = Reply::status(404).body(r#"{"message":"no such user"}"#);
+/// # let mock = Mock::new().on("https://", [Reply::ok("")]).on("https://api.example/users/2", [gone]);
+/// # let client = reqflow_core::Client::builder(mock.clone(), reqflow_runtime_smol::Smol::new()).build().unwrap();
+/// # smol::block_on(async {
+/// let urls = Source::reader(&b"https://api.example/users/1\nhttps://api.example/users/2\n"[..]);
+/// let settings = Settings { body: Some(true), ..Settings::default() };
+/// let report = Job::new(urls, settings)?.run(&client).await?;
+///
+/// assert_eq!((report.done, report.failed, report.statuses[&404]), (2, 1, 1));
+/// assert_eq!(report.reasons()[0].words, "the server answered 404 Not Found: no such user");
+/// # Ok::<(), reqflow_core::BoxError>(())
+/// # }).unwrap();
+/// ```
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Report {

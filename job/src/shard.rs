@@ -10,6 +10,15 @@ use reqflow_core::{Host, Rate};
 use xxhash_rust::xxh3::xxh3_64;
 
 /// One part of a job, written `I/N` with `I` from 0.
+///
+/// ```
+/// use reqflow_core::Rate;
+/// use reqflow_job::Shard;
+///
+/// let shard: Shard = "0/4".parse()?;
+/// assert_eq!(shard.divide(Rate::per_minute(600)), Rate::per_minute(150));
+/// # Ok::<(), &str>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Shard {
     index: u32,

@@ -12,13 +12,21 @@ use reqflow_core::{
 /// Unless told otherwise it takes hyper if that feature is on, else isahc; and tokio if the
 /// caller is running on it, else smol.
 ///
-/// ```no_run
-/// use reqflow::{Backend, RuntimeKind, TransportConfig};
+/// ```
+/// use reqflow::{Backend, TransportConfig, TransportKind};
 ///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() {
 /// let mut config = TransportConfig::default();
-/// config.extra_roots.push(std::fs::read("company-ca.pem")?);
-/// let client = Backend::new().runtime(RuntimeKind::Smol).config(config).builder().build()?;
-/// # Ok::<(), reqflow::BoxError>(())
+/// config.http1_only = true;
+/// let backend = Backend::new().transport(TransportKind::Hyper);
+/// assert!(backend.clone().config(config.clone()).builder().build().is_ok());
+///
+/// // A mistake in the settings is reported when the client is built.
+/// config.extra_roots.push(b"not a certificate".into());
+/// let error = backend.config(config).builder().build().unwrap_err();
+/// assert_eq!(error.to_string(), "cannot use a root certificate: it holds no PEM certificate");
+/// # }
 /// ```
 #[derive(Clone, Default)]
 #[must_use]

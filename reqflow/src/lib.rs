@@ -1,20 +1,25 @@
 //! Sends a great many HTTP requests, as fast as each server allows, and accounts for every one.
 //!
-//! ```no_run
+//! ```
+//! # use reqflow::testing::{Mock, Reply};
 //! use reqflow::{Limits, Rate, StreamExt};
 //!
-//! # async fn example(urls: Vec<String>) -> Result<(), reqflow::Error> {
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), reqflow::Error> {
+//! # let mock = Mock::new().on("https://", [Reply::ok("hello")]);
 //! let client = reqflow::builder()
 //!     .per_host(Limits::new().concurrency(8).rate(Rate::per_minute(600)))
+//! #   .wrap(|_| mock)
 //!     .build()?;
 //!
-//! let mut outcomes = client.batch(urls).stream();
+//! let mut outcomes = client.batch(["https://example.com/", "not a URL"]).stream();
 //! while let Some(outcome) = outcomes.next().await {
 //!     match outcome.result {
 //!         Ok(reply) => println!("{} {}", reply.status(), reply.url()),
 //!         Err(error) => println!("{}: {error}", outcome.request.url()),
 //!     }
 //! }
+//! assert_eq!((client.stats().succeeded, client.stats().failed), (1, 1));
 //! # Ok(()) }
 //! ```
 //!

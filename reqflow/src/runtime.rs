@@ -10,14 +10,20 @@ use crate::{Backend, BoxError, Error, ErrorKind, RuntimeKind};
 /// Do not make or drop one inside another runtime. A [blocking client](crate::blocking) has no such
 /// rule, and is the simpler choice where one thread is enough.
 ///
-/// ```no_run
+/// ```
+/// # use reqflow::testing::{Mock, Reply};
 /// use std::num::NonZero;
 /// use reqflow::{Backend, Runtime};
 ///
+/// # let mock = Mock::new().on("https://", [Reply::ok("hello")]);
 /// let runtime = Runtime::new(None, NonZero::<usize>::MIN)?;
-/// let client = runtime.host(Backend::new()).builder().build()?;
+/// let builder = runtime.host(Backend::new()).builder();
+/// # let builder = builder.wrap(|_| mock);
+/// let client = builder.build()?;
+///
 /// let reply = runtime.run(async move { client.send("https://example.com/").await })?;
-/// # Ok::<(), reqflow::Error>(())
+/// assert_eq!(reply.status(), 200);
+/// # Ok::<(), reqflow::BoxError>(())
 /// ```
 pub struct Runtime(Kind);
 

@@ -17,12 +17,16 @@ use crate::socket::SmolSocket;
 ///
 /// ```
 /// use std::sync::Arc;
+/// use reqflow_core::Client;
 /// use reqflow_runtime_smol::Smol;
 ///
-/// let global = Smol::new();
-///
+/// # let transport = reqflow_core::BlockingTransport::new(|_| Ok(reqflow_core::http::Response::default()));
 /// let executor = Arc::new(smol::Executor::new());
-/// let own = Smol::with_executor(&executor);
+/// let client = Client::builder(transport, Smol::with_executor(&executor)).build()?;
+///
+/// let reply = smol::block_on(executor.run(client.send("https://example.com/")))?;
+/// assert_eq!(reply.status(), 200);
+/// # Ok::<(), reqflow_core::Error>(())
 /// ```
 #[derive(Clone, Debug, Default)]
 pub struct Smol {

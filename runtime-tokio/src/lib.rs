@@ -20,11 +20,15 @@ use crate::socket::TokioSocket;
 /// The clock is the runtime's own, so tests can pause it.
 ///
 /// ```
+/// use reqflow_core::Client;
 /// use reqflow_runtime_tokio::Tokio;
 ///
+/// # let transport = reqflow_core::BlockingTransport::new(|_| Ok(reqflow_core::http::Response::default()));
 /// let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-/// let tokio = Tokio::new(runtime.handle().clone());
-/// # std::io::Result::Ok(())
+/// let client = Client::builder(transport, Tokio::new(runtime.handle().clone())).build()?;
+///
+/// assert_eq!(runtime.block_on(client.send("https://example.com/"))?.status(), 200);
+/// # Ok::<(), reqflow_core::BoxError>(())
 /// ```
 #[derive(Clone, Debug)]
 pub struct Tokio {

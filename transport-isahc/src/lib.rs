@@ -32,10 +32,17 @@ use settings::Settings;
 /// HTTP/1.1 and HTTP/2 through isahc and libcurl, with rustls for TLS.
 ///
 /// ```
-/// use reqflow_core::TransportConfig;
+/// use reqflow_core::{Client, Proxy, TransportConfig};
+/// use reqflow_runtime_smol::Smol;
 /// use reqflow_transport_isahc::IsahcTransport;
 ///
-/// let transport = IsahcTransport::new(&TransportConfig::default())?;
+/// # let server = reqflow_tests::Server::start(|_| reqflow_tests::Reply::ok("hello"));
+/// # let url = server.url("/");
+/// let mut config = TransportConfig::default();
+/// config.proxy = Proxy::None;
+/// let client = Client::builder(IsahcTransport::new(&config)?, Smol::new()).build()?;
+///
+/// assert_eq!(smol::block_on(client.send(url))?.text()?, "hello");
 /// # Ok::<(), reqflow_core::Error>(())
 /// ```
 pub struct IsahcTransport {

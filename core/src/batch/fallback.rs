@@ -8,6 +8,21 @@ use crate::values::{Error, Outcome, Request};
 type Fallback<'a, T> = Box<dyn FnMut(Request, Error) -> T + Send + 'a>;
 
 /// A [`Batch`] whose modes yield a plain value for every request, failed or not.
+///
+/// ```
+/// # use reqflow_core::testing::*;
+/// # let sim = Sim::new();
+/// # let mock = Mock::new().on("https://", [Reply::ok("hello")]);
+/// # let client = sim.client(&mock);
+/// # sim.run(async {
+/// let texts = client
+///     .batch(["https://example.com/", "not a URL"])
+///     .parse(|reply| reply.text())
+///     .fallback_with(|request, error| format!("{}: {}", request.url(), error.kind()));
+/// assert_eq!(texts.all().await, ["hello", "not a URL: invalid_request"]);
+/// # Ok::<(), reqflow_core::BoxError>(())
+/// # }).unwrap();
+/// ```
 #[must_use = "a batch does nothing until `all` or one of its streams is polled"]
 pub struct FallbackBatch<'a, T> {
     batch: Batch<'a, T>,

@@ -84,6 +84,21 @@ impl<'a> Batch<'a> {
     ///
     /// An error from `parse` fails that request, as [`Decode`](ErrorKind::Decode) unless it is an
     /// [`Error`] already. So does a panic.
+    ///
+    /// ```
+    /// # use reqflow_core::testing::*;
+    /// # let sim = Sim::new();
+    /// # let mock = Mock::new().on("https://a.example", [Reply::ok("[1, 2]")]).on("https://b.example", [Reply::ok("<html>")]);
+    /// # let client = sim.client(&mock);
+    /// # sim.run(async {
+    /// let batch = client.batch(["https://a.example/numbers", "https://b.example/page"]);
+    /// let outcomes = batch.parse(|reply| reply.json::<Vec<u8>>()).all().await;
+    ///
+    /// assert_eq!(outcomes[0].result.as_ref().unwrap(), &[1, 2]);
+    /// assert_eq!(outcomes[1].result.as_ref().unwrap_err().kind(), reqflow_core::ErrorKind::Decode);
+    /// # Ok::<(), reqflow_core::BoxError>(())
+    /// # }).unwrap();
+    /// ```
     pub fn parse<T, E: Into<BoxError>>(
         self,
         mut parse: impl FnMut(Response) -> Result<T, E> + Send + 'a,
@@ -223,6 +238,18 @@ impl<'a, T: 'a> Batch<'a, T> {
     }
 
     /// Every outcome, in input order.
+    ///
+    /// ```
+    /// # use reqflow_core::testing::*;
+    /// # let sim = Sim::new();
+    /// # let mock = Mock::new().on("https://", [Reply::ok("hello")]);
+    /// # let client = sim.client(&mock);
+    /// # sim.run(async {
+    /// let outcomes = client.batch(["https://example.com/", "not a URL"]).all().await;
+    /// assert!(outcomes[0].result.is_ok() && outcomes[1].result.is_err());
+    /// # Ok::<(), reqflow_core::BoxError>(())
+    /// # }).unwrap();
+    /// ```
     pub async fn all(self) -> Vec<Outcome<T>> {
         in_input_order(self.stream(), |outcome| outcome).await
     }
@@ -231,6 +258,22 @@ impl<'a, T: 'a> Batch<'a, T> {
     ///
     /// After a failure it starts nothing new, cancels the idempotent requests in flight, and waits
     /// for the others. The error holds the outcomes of all that had been taken.
+    ///
+    /// ```
+    /// # use reqflow_core::testing::*;
+    /// # let sim = Sim::new();
+    /// # let mock = Mock::new().on("https://", [Reply::ok("")]).on("https://example.com/gone", [Reply::status(410)]);
+    /// # let client = sim.client(&mock);
+    /// # sim.run(async {
+    /// let replies = client.batch(["https://example.com/1", "https://example.com/2"]).try_all().await?;
+    /// assert_eq!(replies.len(), 2);
+    ///
+    /// let urls = ["https://example.com/1", "https://example.com/gone"];
+    /// let failure = client.batch(urls).try_all().await.unwrap_err();
+    /// assert_eq!((failure.index, failure.others.len()), (1, 1));
+    /// # Ok::<(), reqflow_core::BoxError>(())
+    /// # }).unwrap();
+    /// ```
     pub async fn try_all(self) -> Result<Vec<T>, BatchError<T>> {
         let mut first = None;
         let note_failure = |outcome: Outcome<T>| {
@@ -258,6 +301,23 @@ impl<'a, T: 'a> Batch<'a, T> {
     }
 
     /// The outcomes, as they finish.
+    ///
+    /// ```
+    /// # use reqflow_core::testing::*;
+    /// # let sim = Sim::new();
+    /// # use std::time::Duration;
+    /// use reqflow_core::StreamExt;
+    ///
+    /// # let slow = Reply::ok("").delay(Duration::from_secs(5));
+    /// # let mock = Mock::new().on("https://slow.example", [slow]).on("https://fast.example", [Reply::ok("")]);
+    /// # let client = sim.client(&mock);
+    /// # sim.run(async {
+    /// let outcomes = client.batch(["https://slow.example/", "https://fast.example/"]).stream();
+    /// let order: Vec<_> = outcomes.map(|outcome| outcome.index).collect().await;
+    /// assert_eq!(order, [1, 0]);
+    /// # Ok::<(), reqflow_core::BoxError>(())
+    /// # }).unwrap();
+    /// ```
     pub fn stream(self) -> Outcomes<'a, Outcome<T>> {
         let fail_fast = self.options.fail_fast;
         let driver = Driver::start(self.client, self.source, self.options);
@@ -278,6 +338,23 @@ impl<'a, T: 'a> Batch<'a, T> {
 
     /// The outcomes, in input order. Later requests go on while an earlier one is slow, until the
     /// outcomes held back reach 32,768 or 64 MiB.
+    ///
+    /// ```
+    /// # use reqflow_core::testing::*;
+    /// # let sim = Sim::new();
+    /// # use std::time::Duration;
+    /// use reqflow_core::StreamExt;
+    ///
+    /// # let slow = Reply::ok("").delay(Duration::from_secs(5));
+    /// # let mock = Mock::new().on("https://slow.example", [slow]).on("https://fast.example", [Reply::ok("")]);
+    /// # let client = sim.client(&mock);
+    /// # sim.run(async {
+    /// let outcomes = client.batch(["https://slow.example/", "https://fast.example/"]).stream_ordered();
+    /// let order: Vec<_> = outcomes.map(|outcome| outcome.index).collect().await;
+    /// assert_eq!(order, [0, 1]);
+    /// # Ok::<(), reqflow_core::BoxError>(())
+    /// # }).unwrap();
+    /// ```
     pub fn stream_ordered(mut self) -> Outcomes<'a, Outcome<T>> {
         self.options.ordered = true;
         self.stream()

@@ -31,7 +31,7 @@ use crate::values::{Error, Limits, Request};
 ///         pages.push(next.to_str()?);
 ///     }
 /// }
-/// # assert_eq!(client.stats().succeeded, 2);
+/// assert_eq!(client.stats().succeeded, 2);
 /// # Ok::<(), reqflow_core::BoxError>(())
 /// # }).unwrap();
 /// ```
@@ -98,6 +98,31 @@ impl<T> fmt::Debug for Outcomes<'_, T> {
 }
 
 /// Steers a running batch from any task or thread. Once the stream is dropped, it does nothing.
+///
+/// ```
+/// # use reqflow_core::testing::*;
+/// # let sim = Sim::new();
+/// use reqflow_core::StreamExt;
+///
+/// # let mock = Mock::new().on("https://", [Reply::ok("hello")]);
+/// # let client = sim.client(&mock);
+/// # sim.run(async {
+/// let endless = (0..).map(|n| format!("https://example.com/{n}"));
+/// let mut outcomes = client.batch(endless).stream();
+/// let handle = outcomes.handle();
+///
+/// let mut succeeded = 0;
+/// while let Some(outcome) = outcomes.next().await {
+///     succeeded += u64::from(outcome.result.is_ok());
+///     if succeeded == 10 {
+///         handle.stop();
+///     }
+/// }
+/// // The stream has ended, and nothing that was answered is missing from it.
+/// assert_eq!(succeeded, client.stats().succeeded);
+/// # Ok::<(), reqflow_core::BoxError>(())
+/// # }).unwrap();
+/// ```
 #[derive(Clone)]
 pub struct BatchHandle(pub(super) Arc<Shared>);
 

@@ -31,14 +31,43 @@ type Inspector<'a, E> =
 
 type ItemInspector<'a, E> = Box<dyn FnMut(&<E as BulkEndpoint>::Item) + Send + 'a>;
 
-/// Items to be sent to a [`BulkEndpoint`], which has an example. Nothing happens until one of the
-/// modes is polled.
+/// Items to be sent to a [`BulkEndpoint`]. Nothing happens until one of the modes is polled.
 ///
 /// Every item taken from the source gets exactly one outcome. Only the items whose answers ask for
 /// a retry go again, packed with whatever else is ready then.
 ///
 /// The source is read ahead as a batch's is, by at most two requests for each slot, and not at all
 /// while the items that wait for a retry or to be read reach 32,768 or 64 MiB.
+///
+/// ```
+/// # use reqflow_core::testing::*;
+/// # let sim = Sim::new();
+/// # use reqflow_core::{Answer, Answers, BoxError, BulkEndpoint, Request, Response};
+/// # struct Squares;
+/// # impl BulkEndpoint for Squares {
+/// #     type Item = u32;
+/// #     type Id = ();
+/// #     type Value = u32;
+/// #     fn pack_size(&self) -> usize { 100 }
+/// #     fn pack(&self, items: &[&u32]) -> Request { Request::post("https://api.example/").json(items) }
+/// #     fn unpack(&self, reply: &Response) -> Result<Answers<(), u32>, BoxError> {
+/// #         Ok(Answers::ByPosition(reply.json::<Vec<u32>>()?.into_iter().map(Answer::Done).collect()))
+/// #     }
+/// # }
+/// # let mock = Mock::new().handle("https://", |sent| {
+/// #     let items: Vec<u32> = serde_json::from_slice(&sent.body).unwrap();
+/// #     Reply::json(&Vec::from_iter(items.iter().map(|item| item * item)))
+/// # });
+/// # let client = sim.client(&mock);
+/// # sim.run(async {
+/// // `Squares` is an endpoint that takes 100 numbers in each request.
+/// let outcomes = client.bulk(Squares, 0..250).concurrency(4).all().await;
+///
+/// assert_eq!((outcomes.len(), mock.sent().len()), (250, 3));
+/// assert_eq!(outcomes[12].result.as_ref().unwrap(), &144);
+/// # Ok::<(), reqflow_core::BoxError>(())
+/// # }).unwrap();
+/// ```
 #[must_use = "a bulk does nothing until `all` or one of its streams is polled"]
 pub struct Bulk<'a, E: BulkEndpoint> {
     endpoint: E,

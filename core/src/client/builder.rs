@@ -17,6 +17,28 @@ const DEFAULT_CONCURRENCY: usize = 1000;
 type Backend = (Arc<dyn Transport>, Arc<dyn Spawner>);
 
 /// Configures a [`Client`]. A mistake is held until [`build`](Self::build) reports it.
+///
+/// ```
+/// # use reqflow_core::testing::*;
+/// # let sim = Sim::new();
+/// use std::time::Duration;
+/// use reqflow_core::{Limits, Rate, Retry};
+///
+/// # let mock = Mock::new().on("https://", [Reply::ok("hello")]);
+/// # let builder = sim.builder(&mock);
+/// # sim.run(async {
+/// let client = builder
+///     .per_host(Limits::new().concurrency(8).rate(Rate::per_minute(600)))
+///     .retry(Retry::times(5))
+///     .timeout(Duration::from_secs(10))
+///     .header("x-api-key", "s3cret")
+///     .build()?;
+///
+/// client.send("https://api.example/").await?;
+/// assert_eq!(mock.sent()[0].headers["x-api-key"], "s3cret");
+/// # Ok::<(), reqflow_core::BoxError>(())
+/// # }).unwrap();
+/// ```
 #[must_use]
 pub struct ClientBuilder {
     backend: Result<Backend, Error>,
@@ -150,13 +172,24 @@ impl ClientBuilder {
     /// discarded or streamed to a sink.
     ///
     /// ```
-    /// # use reqflow_core::{StatusCode, Verdict, testing::{Mock, Sim}};
-    /// # let builder = Sim::new().builder(&Mock::new());
+    /// # use reqflow_core::testing::*;
+    /// # let sim = Sim::new();
+    /// use reqflow_core::{StatusCode, Verdict};
+    ///
+    /// # let mock = Mock::new().on("https://", [Reply::status(403).body("quota"), Reply::status(404)]);
+    /// # let builder = sim.builder(&mock);
+    /// # sim.run(async {
     /// let builder = builder.classify(|reply| match reply.status() {
     ///     StatusCode::NOT_FOUND => Some(Verdict::Accept),
     ///     StatusCode::FORBIDDEN if reply.body().starts_with(b"quota") => Some(Verdict::Pushback),
     ///     _ => None,
     /// });
+    ///
+    /// // The server says "403 quota", and then 404.
+    /// let reply = builder.build()?.send("https://api.example/users/7").await?;
+    /// assert_eq!(reply.status(), 404);
+    /// # Ok::<(), reqflow_core::BoxError>(())
+    /// # }).unwrap();
     /// ```
     pub fn classify(
         mut self,

@@ -76,6 +76,23 @@ impl Client {
     ///
     /// Any final reply but a 2xx is an [`Error`] that holds the [`Response`].
     ///
+    /// ```
+    /// # use reqflow_core::testing::*;
+    /// # let sim = Sim::new();
+    /// let mock = Mock::new()
+    ///     .on("https://api.example/", [Reply::status(404)])
+    ///     .on("https://api.example/users/1", [Reply::ok("Ann")]);
+    /// # let client = sim.client(&mock);
+    /// # sim.run(async {
+    ///
+    /// assert_eq!(client.send("https://api.example/users/1").await?.text()?, "Ann");
+    ///
+    /// let error = client.send("https://api.example/users/2").await.unwrap_err();
+    /// assert_eq!(error.status().unwrap(), 404);
+    /// # Ok::<(), reqflow_core::BoxError>(())
+    /// # }).unwrap();
+    /// ```
+    ///
     /// # Cancel safety
     ///
     /// Dropping the future cancels the request and frees its slots. It may have run by then.
@@ -104,6 +121,22 @@ impl Client {
     /// Changes whatever `limits` names for `scope`, from now on. Nothing in flight is cancelled.
     ///
     /// It fails, and changes nothing, for a limit of zero or a host that cannot be one.
+    ///
+    /// ```
+    /// # use reqflow_core::testing::*;
+    /// # let sim = Sim::new();
+    /// use reqflow_core::{Limits, Rate, Scope};
+    ///
+    /// # let mock = Mock::new().on("https://", [Reply::ok("hello")]);
+    /// # let client = sim.client(&mock);
+    /// # sim.run(async {
+    /// client.set_limits(Scope::host("slow.example"), Limits::new().rate(Rate::per_minute(1)))?;
+    ///
+    /// client.batch(["https://slow.example/1", "https://slow.example/2"]).try_all().await?;
+    /// assert_eq!(sim.elapsed().as_secs(), 60);
+    /// # Ok::<(), reqflow_core::BoxError>(())
+    /// # }).unwrap();
+    /// ```
     pub fn set_limits(&self, scope: Scope, limits: Limits) -> Result<(), Error> {
         self.engine().set_limits(&scope, &limits)
     }

@@ -23,19 +23,19 @@ impl Client {
     /// From then on nothing is retried, and the timeout is the longest wait for a chunk.
     ///
     /// ```
+    /// # use reqflow_core::testing::*;
+    /// # let sim = Sim::new();
     /// # use std::time::Duration;
-    /// # use reqflow_core::testing::{Mock, Reply, Sim};
     /// use reqflow_core::StreamExt;
     ///
-    /// # let sim = Sim::new();
-    /// # let script = Reply::ok("one").chunk(Duration::from_secs(1), "two");
+    /// let script = Reply::ok("one").chunk(Duration::from_secs(1), "two");
     /// # let client = sim.client(&Mock::new().on("https://", [script]));
     /// # sim.run(async {
     /// let mut reply = client.send_streaming("https://example.com/feed").await?;
-    /// while let Some(chunk) = reply.next().await {
-    ///     println!("{} bytes", chunk?.len());
-    /// }
-    /// # Ok::<(), reqflow_core::Error>(())
+    /// assert_eq!(reply.next().await.unwrap()?, "one");
+    /// assert_eq!(reply.next().await.unwrap()?, "two");
+    /// assert!(reply.next().await.is_none());
+    /// # Ok::<(), reqflow_core::BoxError>(())
     /// # }).unwrap();
     /// ```
     ///

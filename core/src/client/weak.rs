@@ -31,6 +31,9 @@ use super::{Client, Layer};
 /// let brake = Arc::new(Brake::default());
 /// let client = builder.observe(brake.clone()).build()?;
 /// brake.0.get_or_init(|| client.downgrade());
+///
+/// drop(client);
+/// assert!(brake.0.get().and_then(WeakClient::upgrade).is_none());
 /// # Ok::<(), reqflow_core::Error>(())
 /// ```
 #[derive(Clone)]

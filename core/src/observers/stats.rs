@@ -15,6 +15,21 @@ use crate::values::{Bottleneck, ErrorKind, Outcome};
 /// What a client has done so far, and what it is waiting for.
 ///
 /// It is [`Serialize`](serde::Serialize), with its times in milliseconds.
+///
+/// ```
+/// # use reqflow_core::testing::*;
+/// # let sim = Sim::new();
+/// let mock = Mock::new().on("https://", [Reply::status(500), Reply::ok("at last")]);
+/// # let client = sim.client(&mock);
+/// # sim.run(async {
+/// client.send("https://example.com/").await?;
+///
+/// let stats = client.stats();
+/// assert_eq!((stats.succeeded, stats.attempts, stats.retries), (1, 2, 1));
+/// assert_eq!(stats.hosts["example.com:443"].failed, 1);
+/// # Ok::<(), reqflow_core::BoxError>(())
+/// # }).unwrap();
+/// ```
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Stats {

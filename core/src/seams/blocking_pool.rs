@@ -11,6 +11,17 @@ use crate::values::Error;
 /// Runs blocking or CPU-heavy functions on a [`Spawner`]'s threads, a bounded number at once.
 ///
 /// Clones share the bound.
+///
+/// ```
+/// # use reqflow_core::testing::*;
+/// # let sim = Sim::new();
+/// # let client = sim.client(&Mock::new());
+/// # sim.run(async {
+/// let pool = client.blocking_pool(4);
+/// assert_eq!(pool.run(|| (1..=100).sum::<u32>()).await?, 5050);
+/// # Ok::<(), reqflow_core::BoxError>(())
+/// # }).unwrap();
+/// ```
 #[derive(Clone)]
 pub struct BlockingPool {
     spawner: Arc<dyn Spawner>,

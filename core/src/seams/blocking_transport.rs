@@ -19,9 +19,18 @@ use super::{Body, Exchange, RequestBody, Transport, TransportError, unblock};
 /// memory first.
 ///
 /// ```
-/// use reqflow_core::{BlockingTransport, http};
+/// # use reqflow_core::testing::*;
+/// # let sim = Sim::new();
+/// use reqflow_core::{BlockingTransport, Client, Request, http};
 ///
+/// # sim.run(async {
 /// let echo = BlockingTransport::new(|request| Ok(http::Response::new(request.into_body())));
+/// let client = Client::builder(echo, sim.clone()).build()?;
+///
+/// let reply = client.send(Request::post("https://example.com/").body("hello")).await?;
+/// assert_eq!(reply.body(), "hello");
+/// # Ok::<(), reqflow_core::BoxError>(())
+/// # }).unwrap();
 /// ```
 #[derive(Clone)]
 pub struct BlockingTransport(Arc<Function>);

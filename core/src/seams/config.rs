@@ -11,6 +11,8 @@ use super::{Identity, PinnedHost, Proxy};
 /// use reqflow_core::{Proxy, TransportConfig};
 ///
 /// let mut config = TransportConfig::default();
+/// assert_eq!(config.connect_timeout, Duration::from_secs(10));
+///
 /// config.connect_timeout = Duration::from_secs(3);
 /// config.proxy = Proxy::None;
 /// ```

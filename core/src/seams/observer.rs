@@ -11,6 +11,33 @@ use crate::values::{Error, Host, Outcome, Request};
 ///
 /// It is called on the runtime's threads, before the outcome reaches the caller, so it must be
 /// quick and must not block. If it panics, the request goes on.
+///
+/// ```
+/// # use reqflow_core::testing::*;
+/// # let sim = Sim::new();
+/// use std::sync::{Arc, Mutex};
+/// use reqflow_core::{Attempt, Observer};
+///
+/// #[derive(Default)]
+/// struct Statuses(Mutex<Vec<u16>>);
+///
+/// impl Observer for Statuses {
+///     fn attempt(&self, attempt: &Attempt<'_>) {
+///         self.0.lock().unwrap().extend(attempt.status.map(u16::from));
+///     }
+/// }
+///
+/// # let mock = Mock::new().on("https://", [Reply::status(500), Reply::ok("")]);
+/// # let builder = sim.builder(&mock);
+/// # sim.run(async {
+/// let statuses = Arc::new(Statuses::default());
+/// let client = builder.observe(statuses.clone()).build()?;
+///
+/// client.send("https://flaky.example/").await?;
+/// assert_eq!(*statuses.0.lock().unwrap(), [500, 200]);
+/// # Ok::<(), reqflow_core::BoxError>(())
+/// # }).unwrap();
+/// ```
 pub trait Observer: Send + Sync + 'static {
     /// An attempt, or one hop of a redirect, has ended.
     fn attempt(&self, _attempt: &Attempt<'_>) {}

@@ -11,10 +11,13 @@ use crate::values::{Error, Host};
 /// `Host`, the certificate's check and the limits still go by the name.
 ///
 /// ```
-/// use reqflow_core::TransportConfig;
+/// use reqflow_core::{PinnedHost, TransportConfig};
+///
+/// let pinned: PinnedHost = "api.example:443:10.0.0.7,[fd00::7]".parse()?;
+/// assert_eq!((pinned.host().name, pinned.addresses().len()), ("api.example", 2));
 ///
 /// let mut config = TransportConfig::default();
-/// config.resolve.push("api.example:443:10.0.0.7,[fd00::7]".parse()?);
+/// config.resolve.push(pinned);
 /// # Ok::<(), reqflow_core::Error>(())
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]

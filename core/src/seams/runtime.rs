@@ -16,6 +16,38 @@ use futures_util::io::{AsyncRead, AsyncWrite};
 ///
 /// Every method can be called from any thread, inside the runtime or not. A runtime that has shut
 /// down drops what it is given, which is how the client learns of it.
+///
+/// ```
+/// use std::{thread, time::Instant};
+/// use futures_executor::block_on;
+/// use reqflow_core::testing::{Mock, Reply};
+/// use reqflow_core::{BoxFuture, Client, Spawner};
+///
+/// /// The simplest runtime: a thread for each task.
+/// struct Threads;
+///
+/// impl Spawner for Threads {
+///     fn spawn(&self, task: BoxFuture<'static, ()>) {
+///         thread::spawn(|| block_on(task));
+///     }
+///
+///     fn spawn_blocking(&self, work: Box<dyn FnOnce() + Send>) {
+///         thread::spawn(work);
+///     }
+///
+///     fn sleep_until(&self, deadline: Instant) -> BoxFuture<'static, ()> {
+///         Box::pin(futures_timer::Delay::new(deadline - self.now()))
+///     }
+///
+///     fn now(&self) -> Instant {
+///         Instant::now()
+///     }
+/// }
+///
+/// let client = Client::builder(Mock::new().on("https://", [Reply::ok("hello")]), Threads).build()?;
+/// assert_eq!(block_on(client.send("https://example.com/"))?.text()?, "hello");
+/// # Ok::<(), reqflow_core::Error>(())
+/// ```
 pub trait Spawner: Send + Sync + 'static {
     /// Runs `task` to its end in the background.
     fn spawn(&self, task: BoxFuture<'static, ()>);

@@ -27,6 +27,37 @@ use crate::values::{BoxError, ErrorKind};
 /// A transport that wraps another can sign requests, refresh a token or keep a journal. It sees
 /// every hop, so it adds credentials only while [`Exchange::left_origin`] is false. It calls its
 /// inner transport and never the client, whose slots it could wait on for ever.
+///
+/// ```
+/// # use reqflow_core::testing::*;
+/// # let sim = Sim::new();
+/// use std::sync::Arc;
+/// use reqflow_core::{Body, Exchange, RequestBody, Transport, TransportError, async_trait, http};
+///
+/// struct Signed(Arc<dyn Transport>);
+///
+/// #[async_trait]
+/// impl Transport for Signed {
+///     async fn send(
+///         &self,
+///         mut request: http::Request<RequestBody>,
+///         exchange: &Exchange,
+///     ) -> Result<http::Response<Body>, TransportError> {
+///         if !exchange.left_origin() {
+///             request.headers_mut().insert("x-signature", http::HeaderValue::from_static("4f2a"));
+///         }
+///         self.0.send(request, exchange).await
+///     }
+/// }
+///
+/// # let mock = Mock::new().on("https://", [Reply::ok("hello")]);
+/// # let client = sim.client(&mock);
+/// # sim.run(async {
+/// client.layer(Signed).send("https://api.example/").await?;
+/// assert_eq!(mock.sent()[0].headers["x-signature"], "4f2a");
+/// # Ok::<(), reqflow_core::BoxError>(())
+/// # }).unwrap();
+/// ```
 #[async_trait]
 pub trait Transport: Send + Sync + 'static {
     /// Sends `request`, and returns once the head of the reply is in.

@@ -23,6 +23,22 @@ type Handler = Box<dyn FnMut(&Sent) -> Reply + Send>;
 /// A prefix matches whole segments: `https://a.test/users/1` answers `/users/1/posts` and
 /// `/users/1?page=2`, but not `/users/10`.
 /// A [`Route`] can ask for a method or a body too. Clones share the script and the record.
+///
+/// ```
+/// use reqflow_core::Request;
+/// use reqflow_core::testing::{Mock, Reply, Sim};
+///
+/// let mock = Mock::new()
+///     .on("https://api.test/flaky", [Reply::status(500), Reply::ok("at last")])
+///     .handle("https://api.test/echo", |sent| Reply::ok(sent.body.clone()));
+/// let sim = Sim::new();
+/// let client = sim.client(&mock);
+///
+/// assert_eq!(sim.run(client.send("https://api.test/flaky"))?.body(), "at last");
+/// assert_eq!(sim.run(client.send(Request::post("https://api.test/echo").body("hi")))?.body(), "hi");
+/// assert_eq!(mock.sent().len(), 3);
+/// # Ok::<(), reqflow_core::Error>(())
+/// ```
 #[derive(Clone, Default)]
 pub struct Mock {
     routes: Arc<Mutex<Vec<(Route, Handler)>>>,

@@ -14,6 +14,22 @@ use crate::values::{ErrorKind, later};
 /// What a [`Mock`](super::Mock) does with one request: a reply or a fault, perhaps after a delay.
 ///
 /// Its methods panic on a status or header that HTTP does not allow.
+///
+/// ```
+/// use reqflow_core::testing::{Mock, Reply, Sim};
+/// use reqflow_core::ErrorKind;
+///
+/// let script = [
+///     Reply::error(ErrorKind::Connect),
+///     Reply::ok("half a bo").cut(),
+///     Reply::json(&[1, 2]).header("etag", "\"v1\""),
+/// ];
+/// let sim = Sim::new();
+/// let client = sim.client(&Mock::new().on("https://api.test/", script));
+///
+/// assert_eq!(sim.run(client.send("https://api.test/"))?.body(), "[1,2]");
+/// # Ok::<(), reqflow_core::Error>(())
+/// ```
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Reply {

@@ -13,13 +13,20 @@ use super::Sent;
 /// then one that asks for a method, then the last.
 ///
 /// ```
-/// use reqflow_core::Method;
-/// use reqflow_core::testing::{Mock, Reply, Route};
+/// use reqflow_core::testing::{Mock, Reply, Route, Sim};
+/// use reqflow_core::{Method, Request};
+/// use serde_json::json;
 ///
 /// let create = Route::new("https://api.test/users").method(Method::POST);
 /// let mock = Mock::new()
-///     .on(create.clone().json(&serde_json::json!({ "name": "" })), [Reply::status(422)])
+///     .on(create.clone().json(&json!({ "name": "" })), [Reply::status(422)])
 ///     .on(create, [Reply::status(201)]);
+///
+/// let sim = Sim::new();
+/// let user = |name| Request::post("https://api.test/users").json(&json!({ "name": name }));
+/// let outcomes = sim.run(sim.client(&mock).batch([user(""), user("Ann")]).all());
+/// assert_eq!(outcomes[0].response().unwrap().status(), 422);
+/// assert_eq!(outcomes[1].response().unwrap().status(), 201);
 /// ```
 #[derive(Clone, Debug)]
 #[must_use]

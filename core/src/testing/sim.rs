@@ -19,6 +19,18 @@ use crate::values::later;
 ///
 /// Tasks, blocking work included, run only inside [`run`](Self::run). Dropping the `Sim` that
 /// [`new`](Self::new) returned shuts the runtime down; its clones are mere handles.
+///
+/// ```
+/// use std::time::Duration;
+/// use reqflow_core::testing::{Mock, Reply, Sim};
+/// use reqflow_core::{ErrorKind, Request};
+///
+/// let sim = Sim::new();
+/// let client = sim.client(&Mock::new().on("https://", [Reply::hang()]));
+///
+/// let error = sim.run(client.send(Request::post("https://api.test/"))).unwrap_err();
+/// assert_eq!((error.kind(), sim.elapsed()), (ErrorKind::Timeout, Duration::from_secs(600)));
+/// ```
 pub struct Sim {
     world: Arc<Mutex<World>>,
     owner: bool,

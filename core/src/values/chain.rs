@@ -12,6 +12,17 @@ const REMEMBERED: usize = 10_000;
 /// The current request of a chain of pages, and the rules for the next.
 ///
 /// [`Client::pages`](crate::Client::pages) keeps one. Keep your own to page inside a batch.
+///
+/// ```
+/// use reqflow_core::{Chain, ErrorKind, Request};
+///
+/// let page = |n| Request::get(format!("https://api.example/issues?page={n}"));
+/// let mut chain = Chain::new(page(1));
+///
+/// chain.advance(page(2))?;
+/// assert_eq!(chain.advance(page(1)).unwrap_err().kind(), ErrorKind::Redirect);
+/// # Ok::<(), reqflow_core::Error>(())
+/// ```
 pub struct Chain {
     request: Request,
     page: u64,

@@ -16,6 +16,25 @@ pub type BoxError = Box<dyn StdError + Send + Sync>;
 /// Its message holds no header values, URL passwords or query values. If it was
 /// [postponed](Self::is_postponed), it quotes the server. `{}` shows the message
 /// alone and `{:#}` adds the chain of causes.
+///
+/// ```
+/// # use reqflow_core::testing::*;
+/// # let sim = Sim::new();
+/// use reqflow_core::{ErrorKind, Request};
+///
+/// // The server reads the request, and hangs up.
+/// let mock = Mock::new().on("https://", [Reply::error(ErrorKind::Connection)]);
+/// # let client = sim.client(&mock);
+/// # sim.run(async {
+/// let error = client.send(Request::post("https://pay.example/charges")).await.unwrap_err();
+///
+/// assert_eq!(error.kind(), ErrorKind::Connection);
+/// // It may have been charged, so it was not sent again.
+/// assert!(error.may_have_run());
+/// assert_eq!(mock.sent().len(), 1);
+/// # Ok::<(), reqflow_core::BoxError>(())
+/// # }).unwrap();
+/// ```
 #[derive(Clone)]
 pub struct Error(Box<Inner>);
 

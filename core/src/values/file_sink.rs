@@ -14,10 +14,21 @@ use super::{Partial, Sink, SinkWriter};
 /// [`via`](Self::via), so does one whose process was killed.
 ///
 /// ```
+/// # use reqflow_core::testing::*;
+/// # let sim = Sim::new();
 /// use reqflow_core::{FileSink, Request};
 ///
-/// let sink = FileSink::new("data/train.tar").via("data/.train.tar.part");
-/// let request = Request::get("https://data.example/train.tar").sink(sink);
+/// # let mock = Mock::new().on("https://", [Reply::ok("hello")]);
+/// # let client = sim.client(&mock);
+/// # sim.run(async {
+/// # let folder = tempfile::tempdir()?;
+/// # let folder = folder.path();
+/// let sink = FileSink::new(folder.join("hello.txt")).via(folder.join(".hello.txt.part"));
+/// client.send(Request::get("https://data.example/hello.txt").sink(sink)).await?;
+///
+/// assert_eq!(std::fs::read_to_string(folder.join("hello.txt"))?, "hello");
+/// # Ok::<(), reqflow_core::BoxError>(())
+/// # }).unwrap();
 /// ```
 #[derive(Clone, Debug)]
 pub struct FileSink {

@@ -10,9 +10,21 @@ use super::{Error, Rate};
 /// Applying limits changes only what they name, so the other settings keep their values.
 ///
 /// ```
-/// use reqflow_core::{Limits, Rate};
+/// # use reqflow_core::testing::*;
+/// # let sim = Sim::new();
+/// # use std::time::Duration;
+/// use reqflow_core::Limits;
 ///
-/// let vendor = Limits::new().concurrency(20).reserve(2).rate(Rate::per_second(50));
+/// let mock = Mock::new().on("https://", [Reply::ok("").delay(Duration::from_secs(1))]);
+/// # let builder = sim.builder(&mock);
+/// # sim.run(async {
+/// let client = builder.per_host(Limits::new().concurrency(5)).build()?;
+///
+/// let urls = (0..20).map(|n| format!("https://example.com/{n}"));
+/// client.batch(urls).try_all().await?;
+/// assert_eq!(sim.elapsed(), Duration::from_secs(4));
+/// # Ok::<(), reqflow_core::BoxError>(())
+/// # }).unwrap();
 /// ```
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[must_use]
@@ -73,12 +85,21 @@ impl Limits {
     /// has passed ends a pause.
     ///
     /// ```
+    /// # use reqflow_core::testing::*;
+    /// # let sim = Sim::new();
     /// # use std::time::Duration;
-    /// # use reqflow_core::{Limits, Scope, testing::{Mock, Sim}};
-    /// # let client = Sim::new().client(&Mock::new());
+    /// use reqflow_core::{Limits, Request, Scope};
+    ///
+    /// # let mock = Mock::new().on("https://", [Reply::ok("hello")]);
+    /// # let client = sim.client(&mock);
+    /// # sim.run(async {
     /// let reopens = client.spawner().now() + Duration::from_secs(300);
     /// client.set_limits(Scope::key("vendor"), Limits::new().pause_until(reopens))?;
-    /// # Ok::<(), reqflow_core::Error>(())
+    ///
+    /// client.send(Request::get("https://example.com/").key("vendor")).await?;
+    /// assert_eq!(mock.sent()[0].at, reopens);
+    /// # Ok::<(), reqflow_core::BoxError>(())
+    /// # }).unwrap();
     /// ```
     pub fn pause_until(mut self, moment: Instant) -> Self {
         self.paused_until = Some(moment);

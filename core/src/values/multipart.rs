@@ -10,12 +10,25 @@ use super::Upload;
 /// A form of texts and files, which is streamed as `multipart/form-data`.
 ///
 /// ```
+/// # use reqflow_core::testing::*;
+/// # let sim = Sim::new();
 /// use reqflow_core::{Multipart, Part, Request};
 ///
+/// # let mock = Mock::new().on("https://", [Reply::ok("hello")]);
+/// # let client = sim.client(&mock);
+/// # sim.run(async {
+/// # let folder = tempfile::tempdir()?;
+/// # let path = folder.path().join("call.mp3");
+/// # std::fs::write(&path, "sound")?;
 /// let form = Multipart::new()
 ///     .text("purpose", "transcription")
-///     .part("audio", Part::file("call.mp3").content_type("audio/mpeg"));
-/// let request = Request::post("https://api.example/files").multipart(form);
+///     .part("audio", Part::file(path).content_type("audio/mpeg"));
+/// client.send(Request::post("https://api.example/files").multipart(form)).await?;
+///
+/// let body = String::from_utf8(mock.sent()[0].body.to_vec())?;
+/// assert!(body.contains(r#"name="audio"; filename="call.mp3""#));
+/// # Ok::<(), reqflow_core::BoxError>(())
+/// # }).unwrap();
 /// ```
 #[derive(Clone, Debug, Default)]
 #[must_use]

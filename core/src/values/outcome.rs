@@ -5,6 +5,26 @@ use std::time::Duration;
 use super::{Error, Request, Response};
 
 /// What became of one request. A batch gives exactly one for each request that it takes.
+///
+/// ```
+/// # use reqflow_core::testing::*;
+/// # let sim = Sim::new();
+/// use reqflow_core::Request;
+///
+/// struct UserId(u32);
+///
+/// # let mock = Mock::new().on("https://", [Reply::status(500), Reply::ok("Ann")]);
+/// # let client = sim.client(&mock);
+/// # sim.run(async {
+/// let request = Request::get("https://flaky.example/users/7").data(UserId(7));
+/// let outcome = client.batch([request]).all().await.remove(0);
+///
+/// assert_eq!((outcome.index, outcome.attempts), (0, 2));
+/// assert!(matches!(outcome.request.data_ref(), Some(UserId(7))));
+/// assert_eq!(outcome.result?.text()?, "Ann");
+/// # Ok::<(), reqflow_core::BoxError>(())
+/// # }).unwrap();
+/// ```
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Outcome<T = Response> {

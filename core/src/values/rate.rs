@@ -9,11 +9,24 @@ use super::time::{UNITS, parse_duration};
 /// No more than a quota in any window of one period, spread evenly.
 ///
 /// ```
-/// use reqflow_core::Rate;
+/// # use reqflow_core::testing::*;
+/// # let sim = Sim::new();
+/// use reqflow_core::{Limits, Rate, Request};
 ///
-/// let requests = Rate::per_minute(600);
-/// let tokens = Rate::per_minute(90_000).weighted();
-/// assert_eq!("600/m".parse(), Ok(requests));
+/// assert_eq!("600/m".parse(), Ok(Rate::per_minute(600)));
+///
+/// # let mock = Mock::new().on("https://", [Reply::ok("hello")]);
+/// # let builder = sim.builder(&mock);
+/// # sim.run(async {
+/// let (requests, tokens) = (Rate::per_minute(600), Rate::per_minute(90_000).weighted());
+/// let client = builder.limits(Limits::new().rate(requests).rate(tokens)).build()?;
+///
+/// // Only two of these fit in a minute.
+/// let call = Request::post("https://llm.example/chat").cost(45_000);
+/// client.batch([&call; 3]).try_all().await?;
+/// assert_eq!(sim.elapsed().as_secs(), 60);
+/// # Ok::<(), reqflow_core::BoxError>(())
+/// # }).unwrap();
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Rate {

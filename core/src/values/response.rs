@@ -12,6 +12,24 @@ use serde::de::DeserializeOwned;
 use super::{Error, ErrorKind, Url, redact};
 
 /// A reply, with its whole body already decompressed.
+///
+/// ```
+/// # use reqflow_core::testing::*;
+/// # let sim = Sim::new();
+/// let mock = Mock::new()
+///     .on("https://example.com/old", [Reply::redirect(301, "/new")])
+///     .on("https://example.com/new", [Reply::json(&[1, 2])]);
+/// # let client = sim.client(&mock);
+/// # sim.run(async {
+/// let reply = client.send("https://example.com/old").await?;
+///
+/// assert_eq!(reply.status(), 200);
+/// assert_eq!(reply.url(), "https://example.com/new");
+/// assert_eq!(reply.headers()["content-type"], "application/json");
+/// assert_eq!(reply.json::<Vec<u8>>()?, [1, 2]);
+/// # Ok::<(), reqflow_core::BoxError>(())
+/// # }).unwrap();
+/// ```
 #[derive(Clone)]
 pub struct Response(Box<Inner>);
 

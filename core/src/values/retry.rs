@@ -14,13 +14,25 @@ type Rule = dyn Fn(u32, &Error) -> Option<Duration> + Send + Sync;
 /// unless a classifier answered [`Verdict::Retry`](super::Verdict::Retry).
 ///
 /// ```
+/// # use reqflow_core::testing::*;
+/// # let sim = Sim::new();
 /// use std::time::Duration;
-/// use reqflow_core::{ErrorKind, Retry};
+/// use reqflow_core::{ErrorKind, Request, Retry};
 ///
 /// let patient = Retry::times(8).backoff(Duration::from_secs(1), Duration::from_secs(120));
 /// let timeouts_only = Retry::custom(|failures, error| {
 ///     (failures < 3 && error.kind() == ErrorKind::Timeout).then_some(Duration::from_secs(5))
 /// });
+///
+/// let mock = Mock::new().on("https://", [Reply::status(500), Reply::status(500), Reply::ok("")]);
+/// # let client = sim.client(&mock);
+/// # sim.run(async {
+/// let request = Request::get("https://example.com/");
+/// assert!(client.send(request.clone().retry(timeouts_only)).await.is_err());
+/// assert!(client.send(request.retry(patient)).await.is_ok());
+/// assert_eq!(mock.sent().len(), 3);
+/// # Ok::<(), reqflow_core::BoxError>(())
+/// # }).unwrap();
 /// ```
 #[derive(Clone)]
 #[must_use]

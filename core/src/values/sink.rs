@@ -9,6 +9,50 @@ use std::io::{self, Write};
 ///
 /// A download that is cut starts afresh, unless its writer can [`keep`](SinkWriter::keep) what it
 /// has. To go on in another process, the sink needs `partial` and `reopen` as well.
+///
+/// ```
+/// # use reqflow_core::testing::*;
+/// # let sim = Sim::new();
+/// use std::io::{self, Write};
+/// use std::sync::mpsc;
+/// use reqflow_core::{Request, Sink, SinkWriter};
+///
+/// /// Keeps nothing of a body but its length.
+/// #[derive(Clone)]
+/// struct Length(usize, mpsc::Sender<usize>);
+///
+/// impl Sink for Length {
+///     fn open(&self) -> io::Result<Box<dyn SinkWriter>> {
+///         Ok(Box::new(self.clone()))
+///     }
+/// }
+///
+/// impl Write for Length {
+///     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+///         self.0 += bytes.len();
+///         Ok(bytes.len())
+///     }
+///
+///     fn flush(&mut self) -> io::Result<()> {
+///         Ok(())
+///     }
+/// }
+///
+/// impl SinkWriter for Length {
+///     fn finish(self: Box<Self>) -> io::Result<()> {
+///         self.1.send(self.0).map_err(io::Error::other)
+///     }
+/// }
+///
+/// # let mock = Mock::new().on("https://", [Reply::ok("hello")]);
+/// # let client = sim.client(&mock);
+/// # sim.run(async {
+/// let (sender, lengths) = mpsc::channel();
+/// client.send(Request::get("https://example.com/hello").sink(Length(0, sender))).await?;
+/// assert_eq!(lengths.try_recv()?, "hello".len());
+/// # Ok::<(), reqflow_core::BoxError>(())
+/// # }).unwrap();
+/// ```
 pub trait Sink: Send + Sync + 'static {
     /// Starts the body from its first byte, in place of anything that was kept.
     fn open(&self) -> io::Result<Box<dyn SinkWriter>>;

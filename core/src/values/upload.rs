@@ -13,13 +13,21 @@ use super::BoxError;
 /// A request's body that is read as it is sent, and read again for a retry or a redirect.
 ///
 /// ```
+/// # use reqflow_core::testing::*;
+/// # let sim = Sim::new();
 /// use futures_util::stream;
 /// use reqflow_core::{Request, Upload};
 ///
-/// let backup = Request::put("https://store.example/backup").upload(Upload::file("backup.tar"));
+/// let mock = Mock::new().on("https://", [Reply::status(500), Reply::ok("")]);
+/// # let client = sim.client(&mock);
+/// # sim.run(async {
+/// let lines = || stream::iter((1..=3).map(|n| std::io::Result::Ok(format!("{n}\n"))));
+/// client.send(Request::put("https://store.example/lines").upload(Upload::stream(lines))).await?;
 ///
-/// let lines = || stream::iter((0..1000).map(|n| std::io::Result::Ok(format!("{n}\n"))));
-/// let import = Request::post("https://api.example/import").upload(Upload::stream(lines));
+/// // The retry has the whole body too.
+/// assert_eq!(mock.sent()[1].body, "1\n2\n3\n");
+/// # Ok::<(), reqflow_core::BoxError>(())
+/// # }).unwrap();
 /// ```
 #[derive(Clone)]
 #[must_use]

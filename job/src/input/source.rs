@@ -15,6 +15,19 @@ use crate::error::{Error, ErrorKind};
 use crate::settings::InputFormat;
 
 /// Where a job's rows come from. A row's identity, from one run to the next, is its line and its text.
+///
+/// ```
+/// use reqflow_job::{Job, Settings, Source};
+/// use serde_json::json;
+///
+/// let list = Source::reader(&b"https://a.example/\nhttps://b.example/\n"[..]);
+/// let values = Source::values((1..=2).map(|id| json!({ "url": format!("https://a.example/{id}") })));
+///
+/// for source in [list, values] {
+///     assert_eq!(Job::new(source, Settings::default())?.dry_run()?.good, 2);
+/// }
+/// # Ok::<(), reqflow_job::Error>(())
+/// ```
 pub struct Source {
     pub(super) bytes: Bytes,
     pub(super) path: Option<PathBuf>,

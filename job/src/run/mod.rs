@@ -54,6 +54,24 @@ use recorder::Recorder;
 use send::Sending;
 
 /// A job that has taken its output over, and is ready to send.
+///
+/// ```
+/// # use reqflow_core::testing::{Mock, Reply};
+/// use reqflow_job::{Job, Settings, Source};
+///
+/// # let mock = Mock::new().on("https://", [Reply::ok("hello")]);
+/// # let client = reqflow_core::Client::builder(mock.clone(), reqflow_runtime_smol::Smol::new()).build().unwrap();
+/// # smol::block_on(async {
+/// let urls = Source::reader(&b"https://a.example/\nhttps://b.example/\n"[..]);
+/// let run = Job::new(urls, Settings::default())?.open()?;
+///
+/// // Another thread could show this handle's progress, or stop the run with it.
+/// let handle = run.handle();
+/// run.send(&client).await?;
+/// assert_eq!((handle.progress().done, handle.progress().total), (2, Some(2)));
+/// # Ok::<(), reqflow_core::BoxError>(())
+/// # }).unwrap();
+/// ```
 #[must_use = "a run does nothing until it is sent"]
 pub struct Run {
     plan: Plan,

@@ -27,6 +27,34 @@ pub use values::{Assignment, Data, Extraction, FormPart, InputFormat, Match, Out
 /// Retries, timeouts, limits on hosts and the connection are the client's.
 ///
 /// Name the fields that you need and end with `..Settings::default()`, since more will be added.
+///
+/// ```
+/// # use reqflow_core::testing::{Mock, Reply};
+/// use reqflow_job::{Job, Settings, Source};
+///
+/// # let reply = Reply::ok(r#"{"text":"Paris","usage":{"total_tokens":12}}"#);
+/// # let mock = Mock::new().on("https://", [reply]);
+/// # let client = reqflow_core::Client::builder(mock.clone(), reqflow_runtime_smol::Smol::new()).build().unwrap();
+/// # smol::block_on(async {
+/// # let folder = tempfile::tempdir()?;
+/// # let folder = folder.path();
+/// # std::fs::write(folder.join("prompts.csv"), "prompt\nThe capital of France?\n")?;
+/// let settings = Settings {
+///     url: Some("https://llm.example/chat".into()),
+///     json: Some(r#"{"prompt":"{{prompt}}"}"#.into()),
+///     extract: vec!["answer=/text".parse()?],
+///     cost_from: Some("/usage/total_tokens".parse()?),
+///     budget: Some(1000.0),
+///     output: Some(folder.join("answers.csv")),
+///     ..Settings::default()
+/// };
+/// let report = Job::new(Source::file(folder.join("prompts.csv"))?, settings)?.run(&client).await?;
+///
+/// assert_eq!(report.cost.unwrap().total, 12.0);
+/// assert!(std::fs::read_to_string(folder.join("answers.csv"))?.contains("France?,Paris,"));
+/// # Ok::<(), reqflow_core::BoxError>(())
+/// # }).unwrap();
+/// ```
 #[derive(Clone, Default)]
 #[expect(missing_debug_implementations, reason = "it can hold credentials")]
 pub struct Settings {

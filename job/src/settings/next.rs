@@ -11,6 +11,28 @@ const FORMS: &str =
     "link, a pointer such as /next, a cursor such as after=/cursor, or a count such as page+1";
 
 /// How one page leads to the next: `link`, `POINTER`, `NAME=POINTER` or `NAME+N`.
+///
+/// ```
+/// # use reqflow_core::testing::{Mock, Reply};
+/// use reqflow_job::{Job, Settings, Source};
+///
+/// let pages = [r#"{"items":[1,2],"cursor":"b"}"#, r#"{"items":[3],"cursor":null}"#];
+/// let mock = Mock::new().on("https://api.example/", pages.map(Reply::ok));
+/// # let client = reqflow_core::Client::builder(mock.clone(), reqflow_runtime_smol::Smol::new()).build().unwrap();
+/// # smol::block_on(async {
+/// let settings = Settings {
+///     next: Some("after=/cursor".parse()?),
+///     items: Some("/items".parse()?),
+///     ..Settings::default()
+/// };
+/// let first = Source::reader(&b"https://api.example/issues"[..]);
+/// let report = Job::new(first, settings)?.run(&client).await?;
+///
+/// assert_eq!((report.pages, report.items), (2, 3));
+/// assert_eq!(mock.sent()[1].url, "https://api.example/issues?after=b");
+/// # Ok::<(), reqflow_core::BoxError>(())
+/// # }).unwrap();
+/// ```
 #[derive(Clone, Debug)]
 pub struct Next {
     pub(crate) way: Way,

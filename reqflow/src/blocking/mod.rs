@@ -4,19 +4,23 @@
 //! through two words: [`wait`](Wait::wait) in place of `.await`, and [`iterate`](Iterate::iterate)
 //! to make an iterator of a stream.
 //!
-//! ```no_run
+//! ```
+//! # use reqflow::testing::{Mock, Reply};
 //! use reqflow::blocking::{Client, Iterate, Wait};
 //!
 //! let client = Client::new()?;
-//! let reply = client.send("https://example.com/")?;
+//! # let mock = Mock::new().on("https://", [Reply::ok("hello")]);
+//! # let client = reqflow::blocking::Client::with(reqflow::Backend::new(), |builder| builder.wrap(|_| mock))?;
+//! assert_eq!(client.send("https://example.com/")?.status(), 200);
 //!
 //! let urls = (1..=100).map(|page| format!("https://example.com/{page}"));
 //! let pages = client.batch(urls.clone()).concurrency(10).try_all().wait()?;
+//! assert_eq!(pages.len(), 100);
 //!
 //! for outcome in client.batch(urls).stream().iterate() {
-//!     println!("{}: {}", outcome.request.url(), outcome.result.is_ok());
+//!     assert_eq!(outcome.result?.url(), outcome.request.url());
 //! }
-//! # Ok::<(), reqflow::Error>(())
+//! # Ok::<(), reqflow::BoxError>(())
 //! ```
 
 mod runtime;
@@ -38,6 +42,22 @@ use crate::{
 /// It is cheap to clone, and can be shared between threads. It can be built, called and dropped
 /// inside an async runtime too, though a call holds up the thread that makes it. Its own thread
 /// ends once the last clone and the last of its batches are dropped.
+///
+/// ```
+/// # use reqflow::testing::{Mock, Reply};
+/// let client = reqflow::blocking::Client::new()?;
+/// # let mock = Mock::new().on("https://", [Reply::ok("hello")]);
+/// # let client = reqflow::blocking::Client::with(reqflow::Backend::new(), |builder| builder.wrap(|_| mock))?;
+///
+/// std::thread::scope(|scope| {
+///     for page in 1..=4 {
+///         let client = &client;
+///         scope.spawn(move || client.send(format!("https://example.com/{page}")));
+///     }
+/// });
+/// assert_eq!(client.stats().succeeded, 4);
+/// # Ok::<(), reqflow::BoxError>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Client {
     inner: crate::Client,
@@ -56,12 +76,16 @@ impl Client {
     /// tokio if that feature is on, else of smol.
     ///
     /// ```
+    /// # use reqflow::testing::{Mock, Reply};
     /// use reqflow::{Backend, Limits, blocking};
     ///
+    /// # let mock = Mock::new().on("https://", [Reply::ok("hello")]);
     /// let client = blocking::Client::with(Backend::new(), |builder| {
+    /// #   let builder = builder.wrap(|_| mock);
     ///     builder.per_host(Limits::new().concurrency(8))
     /// })?;
-    /// # Ok::<(), reqflow::Error>(())
+    /// assert_eq!(client.send("https://example.com/")?.status(), 200);
+    /// # Ok::<(), reqflow::BoxError>(())
     /// ```
     pub fn with(
         backend: Backend,
@@ -85,13 +109,14 @@ impl Client {
     /// Sends one request, as [the async client does](crate::Client::send_streaming), and waits for
     /// the head of its reply.
     ///
-    /// ```no_run
+    /// ```
+    /// # use reqflow::testing::{Mock, Reply};
     /// use std::io::BufRead;
     ///
-    /// let client = reqflow::blocking::Client::new()?;
-    /// for line in client.send_streaming("https://example.com/log")?.lines() {
-    ///     println!("{}", line?);
-    /// }
+    /// # let mock = Mock::new().on("https://", [Reply::ok("started\nfinished\n")]);
+    /// # let client = reqflow::blocking::Client::with(reqflow::Backend::new(), |builder| builder.wrap(|_| mock))?;
+    /// let mut lines = client.send_streaming("https://example.com/log")?.lines();
+    /// assert_eq!(lines.next().unwrap()?, "started");
     /// # Ok::<(), reqflow::BoxError>(())
     /// ```
     pub fn send_streaming(&self, request: impl Into<Request>) -> Result<StreamingResponse, Error> {
@@ -101,15 +126,20 @@ impl Client {
 
     /// The pages of a chain, as [the async client gives them](crate::Client::pages).
     ///
-    /// ```no_run
-    /// let client = reqflow::blocking::Client::new()?;
-    /// let pages = client.pages("https://api.example/issues", |request, reply| {
+    /// ```
+    /// # use reqflow::testing::{Mock, Reply};
+    /// # let replies = [Reply::ok("[1, 2]").header("link", "<?page=2>; rel=next"), Reply::ok("[3]")];
+    /// # let mock = Mock::new().on("https://", replies);
+    /// # let client = reqflow::blocking::Client::with(reqflow::Backend::new(), |builder| builder.wrap(|_| mock))?;
+    /// let pages = client.pages("https://api.example/numbers", |request, reply| {
     ///     Ok(reply.link("next")?.map(|url| request.follow(reply, &url)))
     /// });
+    /// let mut numbers = Vec::new();
     /// for page in pages {
-    ///     println!("{}", page?.text()?);
+    ///     numbers.extend(page?.json::<Vec<u32>>()?);
     /// }
-    /// # Ok::<(), reqflow::Error>(())
+    /// assert_eq!(numbers, [1, 2, 3]);
+    /// # Ok::<(), reqflow::BoxError>(())
     /// ```
     pub fn pages<F>(&self, first: impl Into<Request>, next: F) -> Iter<Pages<F>>
     where

@@ -35,15 +35,20 @@ impl<S: Stream + Unpin> Iterate for S {}
 
 /// A stream as an iterator. It dereferences to the stream, so that a batch can still be steered.
 ///
-/// ```no_run
-/// use reqflow::blocking::{Client, Iterate};
+/// ```
+/// # use reqflow::testing::{Mock, Reply};
+/// use reqflow::blocking::Iterate;
 ///
-/// let mut pages = Client::new()?.batch(["https://example.com/1"]).stream().iterate();
+/// # let first = Reply::ok("").header("next", "https://example.com/2");
+/// # let mock = Mock::new().on("https://", [first, Reply::ok("")]);
+/// # let client = reqflow::blocking::Client::with(reqflow::Backend::new(), |builder| builder.wrap(|_| mock))?;
+/// let mut pages = client.batch(["https://example.com/1"]).stream().iterate();
 /// while let Some(outcome) = pages.next() {
 ///     if let Some(next) = outcome.result?.headers().get("next") {
 ///         pages.push(next.to_str()?);
 ///     }
 /// }
+/// assert_eq!(client.stats().succeeded, 2);
 /// # Ok::<(), reqflow::BoxError>(())
 /// ```
 #[derive(Debug)]

@@ -32,14 +32,26 @@ type Clock = dyn Fn() -> SystemTime + Send + Sync;
 /// [`std::process::exit`] drops nothing, so [`flush`](Self::flush) before it. Clones share the files.
 ///
 /// ```
-/// # use reqflow_core::testing::{Mock, Sim};
-/// # let (sim, folder) = (Sim::new(), tempfile::tempdir()?);
-/// # let (builder, folder) = (sim.builder(&Mock::new()), folder.path());
+/// # use reqflow_core::testing::*;
+/// # let sim = Sim::new();
 /// use reqflow_core::RequestLog;
 ///
+/// # let mock = Mock::new().on("https://", [Reply::ok("hello")]);
+/// # let builder = sim.builder(&mock);
+/// # sim.run(async {
+/// # let folder = tempfile::tempdir()?;
+/// # let folder = folder.path();
 /// let log = RequestLog::builder(folder).name("sms").keep_days(30).open()?;
-/// let client = builder.observe(log).build()?;
+/// let client = builder.observe(log.clone()).build()?;
+///
+/// client.send("https://sms.example/send?key=s3cret").await?;
+/// log.flush()?;
+///
+/// # let mut lines = String::new();
+/// # for file in std::fs::read_dir(folder)? { lines += &std::fs::read_to_string(file?.path())?; }
+/// assert!(lines.contains(r#""url":"https://sms.example/send?key=***""#));
 /// # Ok::<(), reqflow_core::BoxError>(())
+/// # }).unwrap();
 /// ```
 #[derive(Clone)]
 pub struct RequestLog {

@@ -40,11 +40,24 @@ impl Request {
     /// at once, in weighted rates and in the token quotas that the server states.
     ///
     /// ```
-    /// # use reqflow_core::Request;
+    /// # use reqflow_core::testing::*;
+    /// # let sim = Sim::new();
+    /// use reqflow_core::{Limits, Rate, Request};
+    ///
+    /// # let mock = Mock::new().on("https://", [Reply::ok(r#"{"usage":{"total_tokens":40}}"#)]);
+    /// # let builder = sim.builder(&mock);
+    /// # sim.run(async {
+    /// let client = builder.limits(Limits::new().rate(Rate::per_minute(5000).weighted())).build()?;
     /// let call = Request::post("https://llm.example/chat").cost(4096).cost_from(|reply| {
     ///     let body: serde_json::Value = reply.json().ok()?;
     ///     body.pointer("/usage/total_tokens")?.as_u64()?.try_into().ok()
     /// });
+    ///
+    /// // The first has used only 40 tokens, so the second need not wait for the next minute.
+    /// client.batch([&call; 2]).try_all().await?;
+    /// assert!(sim.elapsed().as_secs() < 2);
+    /// # Ok::<(), reqflow_core::BoxError>(())
+    /// # }).unwrap();
     /// ```
     pub fn cost_from(
         self,
