@@ -54,6 +54,9 @@ pub(crate) fn broken(error: &isahc::Error) -> TransportError {
         let message = "a head is larger than libcurl's limit: for a reply, \
                        5,000 headers, 300 KiB in all and 100 KiB in one line";
         TransportError::new(ErrorKind::Protocol, message)
+    } else if cause.is_operation_timedout() {
+        let message = "the body came at under a byte a second, which libcurl takes for silence";
+        TransportError::new(ErrorKind::Timeout, message)
     } else if cause.is_write_error() || cause.is_unsupported_protocol() {
         // libcurl's rustls back end gives these codes to some lost connections too.
         let message = "the reply's head cannot be read, or its TLS connection broke";

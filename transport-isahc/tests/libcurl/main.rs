@@ -9,8 +9,8 @@ use std::time::Duration;
 use futures_util::future::{join_all, select};
 use futures_util::{FutureExt, TryStreamExt};
 use reqflow_core::{
-    Bytes, ErrorKind, Exchange, Proxy, RequestBody, Transport, TransportConfig, TransportError,
-    http,
+    Bytes, Client, ErrorKind, Exchange, Proxy, RequestBody, Transport, TransportConfig,
+    TransportError, http,
 };
 use reqflow_runtime_smol::Smol;
 use reqflow_tests::{Certificate, Reply, Server, authority_pem};
@@ -240,4 +240,22 @@ fn a_refused_tunnel_proves_that_nothing_was_sent() {
     let error = block_on(transport.send(request("POST", &target, "x"), &exchange)).unwrap_err();
 
     assert!(!error.may_have_run(&exchange), "{error}");
+}
+
+#[test]
+fn a_stream_that_libcurl_finds_too_slow_ends_in_a_timeout() {
+    let pause = Duration::from_millis(1700);
+    let server = Server::start(move |_| Reply::ok("").chunks(["\n"; 20]).trickle(pause));
+    let builder = Client::builder(transport(|_| ()), Smol::new());
+    let client = builder
+        .timeout(Duration::from_millis(2900))
+        .build()
+        .unwrap();
+
+    let read: Result<Vec<_>, _> = block_on(async {
+        let reply = client.send_streaming(server.url("/")).await?;
+        reply.try_collect().await
+    });
+
+    assert_eq!(read.unwrap_err().kind(), ErrorKind::Timeout);
 }
