@@ -2,11 +2,9 @@
 
 use std::io;
 
-use reqflow::job::Handle;
-
-/// Stops the run at the first Ctrl-C or SIGTERM, and exits at the next.
+/// Calls `stop` at the first Ctrl-C or SIGTERM, and exits at the next.
 #[cfg(unix)]
-pub(crate) fn watch(run: Handle, is_quiet: bool) -> io::Result<()> {
+pub(crate) fn watch(stop: impl FnOnce() + Send + 'static) -> io::Result<()> {
     use std::thread;
     use std::time::{Duration, Instant};
 
@@ -22,14 +20,7 @@ pub(crate) fn watch(run: Handle, is_quiet: bool) -> io::Result<()> {
             signals.forever().next();
             let first = Instant::now();
             // On a thread of its own, since standard error can block.
-            thread::spawn(move || {
-                run.stop();
-                if !is_quiet {
-                    crate::terminal::write_line(
-                        "stopping when the unrepeatable requests finish; Ctrl-C again ends at once",
-                    );
-                }
-            });
+            thread::spawn(stop);
             signals.forever().find(|_| first.elapsed() >= SAME_STOP);
             signal_hook::low_level::exit(crate::run::Exit::Interrupted as i32)
         })?;
@@ -38,6 +29,6 @@ pub(crate) fn watch(run: Handle, is_quiet: bool) -> io::Result<()> {
 
 /// Ctrl-C ends the process at once, which the journal allows for.
 #[cfg(not(unix))]
-pub(crate) fn watch(_: Handle, _: bool) -> io::Result<()> {
+pub(crate) fn watch(_stop: impl FnOnce()) -> io::Result<()> {
     Ok(())
 }

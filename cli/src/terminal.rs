@@ -43,7 +43,16 @@ impl Frontend for Terminal {
     }
 
     fn started(&self, run: Handle) -> Result<()> {
-        signals::watch(run, self.is_quiet).context("cannot watch for signals")
+        let is_quiet = self.is_quiet;
+        let stop = move || {
+            run.stop();
+            if !is_quiet {
+                write_line(
+                    "stopping when the unrepeatable requests finish; Ctrl-C again ends at once",
+                );
+            }
+        };
+        signals::watch(stop).context("cannot watch for signals")
     }
 
     fn say(&self, line: &str) {

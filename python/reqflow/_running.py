@@ -1,4 +1,4 @@
-"""Attending to a job while it runs: giving it rows, and taking what it has to show."""
+"""A job while it runs: giving it rows, and taking what it has to show."""
 
 import os
 import sys
@@ -14,7 +14,7 @@ from ._progress import choose_display
 
 FEED_BYTES = 1 << 18
 FEED_SECONDS = 0.02
-"""How much of an iterator is read before the job's other events get a turn."""
+"""How much of an iterator is read before the job's other events are handled."""
 
 
 class Running:
@@ -36,11 +36,11 @@ class Running:
     def finish(self) -> None:
         """Runs the job to its end."""
         with self:
-            deque(self._attend(), 0)
+            deque(self._handle_events(), 0)
 
     def lines(self) -> Iterator[bytes]:
         """Runs the job as its records are read. A line is `unread` until the next is asked for."""
-        for _ in self._attend():
+        for _ in self._handle_events():
             while self.unread:
                 yield self.unread[0]
                 del self.unread[0]
@@ -57,11 +57,11 @@ class Running:
             self._run.end_rows(True)
             self._rows = None
             if not sys.is_finalizing():
-                deque(self._attend(), 0)
+                deque(self._handle_events(), 0)
         elif self._failure is not None:
             raise self._failure
 
-    def _attend(self) -> Iterator[None]:
+    def _handle_events(self) -> Iterator[None]:
         """Handles the job's events until it ends, and yields whenever there are new records."""
         self._feed()
         while not self._has_ended:
