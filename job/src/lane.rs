@@ -3,8 +3,16 @@
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, mpsc};
 
+use reqflow_core::Host;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
 /// Tells lanes apart. Two that share an id are merely counted together.
 pub(crate) type LaneId = u64;
+
+/// The lane of a host's rows that have no key.
+pub(crate) fn host_lane(host: Host<'_>) -> LaneId {
+    xxh3_64_with_seed(host.name.as_bytes(), host.port.into())
+}
 
 /// The weight of the rows that wait for one host and key.
 pub(crate) struct Lane {

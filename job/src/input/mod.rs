@@ -29,7 +29,7 @@ use header::{Dialect, Header, MAX_COLUMNS, Quotes};
 use layers::Layers;
 pub(crate) use lines::MAX_ROW;
 use lines::{Lines, trim};
-pub(crate) use rows::{RawRow, Rows};
+pub(crate) use rows::{Flaw, RawRow, Rows};
 pub(crate) use shuffle::Shuffler;
 use source::Bytes;
 pub use source::Source;

@@ -21,7 +21,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use super::feed::{Feed, Planned};
 use super::shelf::{Pile, Shelf};
 use crate::input::RawRow;
-use crate::lane::{Lane, LaneId};
+use crate::lane::{Lane, LaneId, host_lane};
 
 /// The hand-off's chunk, in rows and bytes. It holds a whole window, so that even with every slot
 /// taken by the first host, reading gets to the second.
@@ -206,7 +206,7 @@ impl<'a> Dispatcher<'a> {
         let (host, key) = (request.host()?, request.key_str());
         let has_lane =
             self.lanes == Lanes::ByHostAndKey || self.lanes == Lanes::ByKey && key.is_some();
-        let id = || xxh3_64_with_seed(host.name.as_bytes(), host.port.into());
+        let id = || host_lane(host);
         has_lane.then(|| key.map_or_else(id, |key| xxh3_64_with_seed(key.as_bytes(), id())))
     }
 

@@ -11,6 +11,7 @@ mod dispatch;
 mod dry;
 mod duplicates;
 mod feed;
+mod grouping;
 mod guard;
 mod handle;
 mod layout;
@@ -197,8 +198,9 @@ impl Run {
             move || handle.stop_because(Cause::OutputFailed)
         });
         let writer = writer.map_err(no_thread)?;
-        let rows =
-            reader::start(feed.clone(), input, sending.lanes, handle.clone()).map_err(no_thread)?;
+        let (lanes, grouper) = (sending.lanes, sending.grouper());
+        let rows = reader::start(feed.clone(), input, lanes, grouper, handle.clone());
+        let rows = rows.map_err(no_thread)?;
         sending.run(client, rows, feed.clone(), &mut recorder).await;
         if let Some(doubt) = feed.paging.as_ref().and_then(Paging::doubt) {
             warnings.give(doubt);

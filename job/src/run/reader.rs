@@ -10,6 +10,7 @@ use reqflow_core::handoff::{self, Receiver};
 
 use super::dispatch::{CHUNK, Dispatcher, Lanes};
 use super::feed::Feed;
+use super::grouping::Grouper;
 use super::handle::Handle;
 use crate::error::ErrorKind;
 use crate::input::Input;
@@ -21,6 +22,7 @@ pub(super) fn start(
     feed: Arc<Feed>,
     mut input: Input,
     lanes: Lanes,
+    grouper: Option<Grouper>,
     handle: Handle,
 ) -> io::Result<Receiver<Request>> {
     let (sender, requests) = handoff::channel(CHUNK.0, CHUNK.1);
@@ -33,12 +35,7 @@ pub(super) fn start(
                 thread::Builder::new()
                     .name("refill".into())
                     .spawn_scoped(scope, refill)?;
-                let mut count = 0;
-                let is_read = feed.run(&mut input, |planned, row| {
-                    count += 1;
-                    dispatcher.offer(planned, row)
-                })?;
-                if is_read {
+                if let Some(count) = read(&feed, &mut input, grouper, &dispatcher)? {
                     handle.set_rows_to_do(count);
                 }
                 Ok(())
@@ -47,6 +44,29 @@ pub(super) fn start(
         });
     })?;
     Ok(requests)
+}
+
+/// Offers each row that is to be done. Gives their count, if it got to the end of the input.
+fn read(
+    feed: &Feed,
+    input: &mut Input,
+    mut grouper: Option<Grouper>,
+    dispatcher: &Dispatcher<'_>,
+) -> Result<Option<u64>> {
+    let release =
+        |grouper: &mut Grouper| grouper.release(|row| dispatcher.offer(feed.plan(row), row));
+    let mut count = 0;
+    let is_read = feed.run(input, |planned, row| {
+        count += 1;
+        if let Some(grouper) = &mut grouper
+            && grouper.hold(row, &planned.request)
+        {
+            return !grouper.is_full() || release(grouper);
+        }
+        dispatcher.offer(planned, row)
+    })?;
+    let is_offered = grouper.as_mut().is_none_or(release);
+    Ok((is_read && is_offered).then_some(count))
 }
 
 fn stop_if_it_fails(handle: &Handle, work: impl FnOnce() -> Result<()>) {

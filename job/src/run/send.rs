@@ -9,6 +9,7 @@ use reqflow_core::{Batch, Client, Outcomes, Request};
 use super::checks::Checks;
 use super::dispatch::Lanes;
 use super::feed::Feed;
+use super::grouping::Grouper;
 use super::plan::Plan;
 use super::recorder::Recorder;
 use super::rounds::Rounds;
@@ -48,6 +49,13 @@ impl Sending {
             checks: Arc::new(checks),
             settings,
         }
+    }
+
+    /// What regroups the rows by host, unless their order means something or they come slowly.
+    pub(super) fn grouper(&self) -> Option<Grouper> {
+        let keeps_order = self.settings.shuffle || self.settings.fail_fast || self.can_stall;
+        (self.lanes == Lanes::ByHostAndKey && !keeps_order)
+            .then(|| Grouper::new(self.settings.slots()))
     }
 
     /// Sends a request for each row, and gives `recorder` each row once it has finished.
