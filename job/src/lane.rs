@@ -18,8 +18,15 @@ pub(crate) fn host_lane(host: Host<'_>) -> LaneId {
 pub(crate) struct Lane {
     id: LaneId,
     waiting: AtomicUsize,
-    /// When less than this waits, `drained` is told, once. 0 while nobody listens.
+    /// When less than this waits, that is told, once. 0 while nobody listens.
     low: AtomicUsize,
+    all: Arc<AllLanes>,
+}
+
+/// What the lanes of one run share.
+pub(crate) struct AllLanes {
+    waiting: AtomicUsize,
+    /// The lanes that have drained, and `None` once the input has been read.
     drained: mpsc::Sender<Option<LaneId>>,
 }
 
@@ -29,22 +36,38 @@ pub(crate) struct Place {
     weight: AtomicUsize,
 }
 
-impl Lane {
-    pub(crate) fn new(id: LaneId, drained: mpsc::Sender<Option<LaneId>>) -> Arc<Self> {
-        Arc::new(Self {
+impl AllLanes {
+    pub(crate) fn new() -> (Arc<Self>, mpsc::Receiver<Option<LaneId>>) {
+        let (waiting, (drained, receiver)) = (AtomicUsize::new(0), mpsc::channel());
+        (Arc::new(Self { waiting, drained }), receiver)
+    }
+
+    pub(crate) fn add(self: &Arc<Self>, id: LaneId) -> Arc<Lane> {
+        Arc::new(Lane {
             id,
             waiting: AtomicUsize::new(0),
             low: AtomicUsize::new(0),
-            drained,
+            all: self.clone(),
         })
     }
 
+    pub(crate) fn tell_input_is_read(&self) {
+        let _ = self.drained.send(None);
+    }
+}
+
+impl Lane {
     pub(crate) fn waiting(&self) -> usize {
         self.waiting.load(SeqCst)
     }
 
+    pub(crate) fn waiting_in_all(&self) -> usize {
+        self.all.waiting.load(SeqCst)
+    }
+
     pub(crate) fn join(self: &Arc<Self>, weight: usize) -> Place {
         self.waiting.fetch_add(weight, SeqCst);
+        self.all.waiting.fetch_add(weight, SeqCst);
         Place {
             lane: self.clone(),
             weight: weight.into(),
@@ -59,7 +82,7 @@ impl Lane {
 
     fn tell_if_drained(&self) {
         if self.waiting() < self.low.load(SeqCst) && self.low.swap(0, SeqCst) > 0 {
-            let _ = self.drained.send(Some(self.id));
+            let _ = self.all.drained.send(Some(self.id));
         }
     }
 }
@@ -67,9 +90,9 @@ impl Lane {
 impl Place {
     pub(crate) fn leave(&self) {
         if self.weight.load(SeqCst) > 0 {
-            self.lane
-                .waiting
-                .fetch_sub(self.weight.swap(0, SeqCst), SeqCst);
+            let weight = self.weight.swap(0, SeqCst);
+            self.lane.waiting.fetch_sub(weight, SeqCst);
+            self.lane.all.waiting.fetch_sub(weight, SeqCst);
             self.lane.tell_if_drained();
         }
     }

@@ -11,6 +11,7 @@ mod harness;
 mod input;
 mod intent;
 mod limits;
+mod many_hosts;
 mod options;
 mod output;
 mod overwriting;

@@ -21,7 +21,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use super::feed::{Feed, Planned};
 use super::shelf::{Pile, Shelf};
 use crate::input::RawRow;
-use crate::lane::{Lane, LaneId, host_lane};
+use crate::lane::{AllLanes, Lane, LaneId, host_lane};
 
 /// The hand-off's chunk, in rows and bytes. It holds a whole window, so that even with every slot
 /// taken by the first host, reading gets to the second.
@@ -33,6 +33,12 @@ const BYTES_PER_WEIGHT: usize = 512;
 /// That look-ahead has room for 2,048 of the narrowest windows.
 const MIN_WINDOW: usize = 16;
 const MAX_WINDOW: usize = 1000;
+
+/// Less than this waits, in the hand-off and the client, as long as no lane holds anything up.
+const UNCROWDED: usize = 4 * CHUNK.0;
+
+/// A lane that has less than one in this many of the waiting rows is not what they wait for.
+const MINOR_SHARE: usize = 8;
 
 /// Half a window should last about this long. A refill wakes two threads, and costs as much as
 /// several small requests.
@@ -63,8 +69,7 @@ pub(super) struct Dispatcher<'a> {
     /// Held while a row is sent, so that each lane's rows keep their order.
     state: Mutex<State>,
     refilled: Condvar,
-    /// The lanes that have drained, and `None` once the input has been read.
-    drained: mpsc::Sender<Option<LaneId>>,
+    all: Arc<AllLanes>,
 }
 
 #[derive(Default)]
@@ -88,12 +93,21 @@ struct Backlog {
 
 impl Backlog {
     fn has_room(&self) -> bool {
-        self.lane.waiting() < self.window
+        self.lane.waiting() < self.room()
+    }
+
+    /// The window, or a share of what waits while that is little. Setting a large host's rows aside
+    /// then would only leave them all to the end, when no other host's could fill the slots.
+    fn room(&self) -> usize {
+        match self.lane.waiting_in_all() {
+            all @ ..UNCROWDED => self.window.max(all / MINOR_SHARE),
+            _ => self.window,
+        }
     }
 
     fn watch(&mut self) {
         self.filled = Instant::now();
-        self.lane.watch(self.window / 2);
+        self.lane.watch(self.room() / 2);
     }
 
     /// Follows the pace at which half of the window has just drained.
@@ -114,7 +128,7 @@ impl<'a> Dispatcher<'a> {
         lanes: Lanes,
         can_stall: bool,
     ) -> (Self, mpsc::Receiver<Option<LaneId>>) {
-        let (drained, receiver) = mpsc::channel();
+        let (all, drained) = AllLanes::new();
         let dispatcher = Self {
             feed,
             sender,
@@ -122,9 +136,9 @@ impl<'a> Dispatcher<'a> {
             can_stall,
             state: Mutex::default(),
             refilled: Condvar::new(),
-            drained,
+            all,
         };
-        (dispatcher, receiver)
+        (dispatcher, drained)
     }
 
     /// Sends a row on or sets it aside. Returns false if no more are wanted.
@@ -134,7 +148,7 @@ impl<'a> Dispatcher<'a> {
             return self.send(planned, row, None) && flush();
         };
         let mut state = self.state.lock();
-        let backlog = state.backlog(id, &self.drained);
+        let backlog = state.backlog(id, &self.all);
         if backlog.pile.is_empty() {
             if backlog.has_room() {
                 return self.send(planned, row, Some(&backlog.lane)) && flush();
@@ -162,7 +176,7 @@ impl<'a> Dispatcher<'a> {
     /// No more rows will be offered.
     pub(super) fn finish(&self) {
         self.sender.flush();
-        let _ = self.drained.send(None);
+        self.all.tell_input_is_read();
     }
 
     /// Sends the rows that were set aside as their lanes drain, until none are left or wanted. It
@@ -219,7 +233,7 @@ impl<'a> Dispatcher<'a> {
 }
 
 impl State {
-    fn backlog(&mut self, id: LaneId, drained: &mpsc::Sender<Option<LaneId>>) -> &mut Backlog {
+    fn backlog(&mut self, id: LaneId, all: &Arc<AllLanes>) -> &mut Backlog {
         if self.backlogs.len() >= self.sweep_at {
             self.backlogs
                 .retain(|_, backlog| backlog.lane.waiting() > 0 || !backlog.pile.is_empty());
@@ -228,7 +242,7 @@ impl State {
         // The first few start wide, so that a job with few hosts is at its pace from the start.
         let window = (MAX_WINDOW >> self.backlogs.len().min(8)).max(MIN_WINDOW);
         self.backlogs.entry(id).or_insert_with(|| Backlog {
-            lane: Lane::new(id, drained.clone()),
+            lane: all.add(id),
             window,
             is_fast: window == MAX_WINDOW,
             filled: Instant::now(),
