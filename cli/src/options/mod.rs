@@ -143,7 +143,12 @@ impl Options {
     }
 
     fn from_arguments(arguments: &[OsString]) -> Result<Self> {
-        let matches = Self::command().try_get_matches_from(arguments)?;
+        let matches = Self::command().try_get_matches_from(arguments);
+        // An unknown option is far more often one of curl's than the name of a file, as clap suggests.
+        let matches = matches.map_err(|mut error| {
+            error.remove(clap::error::ContextKind::Suggested);
+            error
+        })?;
         let mut options = Self::from_arg_matches(&matches)?;
         options.request.restore_order(&matches);
         Ok(options)

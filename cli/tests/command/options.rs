@@ -46,6 +46,10 @@ fn a_bad_value_says_what_to_write() {
         ("--set a:=b", "not JSON"),
         ("--resume", "name one with -o"),
         ("--format text --body", "--format jsonl"),
+        (
+            "https://a.test/ -H 'X: {{token}}' --dry-run",
+            "--token-command",
+        ),
     ] {
         Folder::new().run(option).refuses(advice);
     }

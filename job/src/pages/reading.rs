@@ -74,7 +74,13 @@ impl Paging {
         let is_repeat = list.is_some() && trail.after == Some(content)
             || trail.has_items(content) && next.as_ref().map_or(counts, leads_nowhere_new);
         if !is_empty && is_repeat {
-            let message = "this page repeats an earlier one; check the name of its parameter";
+            let advice = match items {
+                Some(_) => "",
+                None => ", or say where the items are, so that an empty page can end the chain",
+            };
+            let message = format!(
+                "this page repeats an earlier one; check the name of its parameter{advice}"
+            );
             return Err(Error::new(ErrorKind::Redirect, message));
         }
         if is_empty && self.settings.while_true.is_none() && self.names_next(reply, &document) {

@@ -160,7 +160,7 @@ impl Restart<'_> {
         );
         ensure!(
             then == now,
-            "it was begun as {then}, and these settings give {now}"
+            "it was begun as {then}, and these settings give {now}; go back to the earlier settings, or name another output"
         );
         if self.settings.update {
             history.read_validators(files)?;

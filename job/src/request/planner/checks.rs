@@ -9,6 +9,7 @@ use super::{Planner, fill_defaults, listed};
 use crate::input::Input;
 use crate::json::{Fields, text_of};
 use crate::request::address::is_relative;
+use crate::secrets::TOKEN;
 use crate::settings::{InputFormat, Settings};
 use crate::text::same_name;
 
@@ -75,6 +76,8 @@ impl Planner {
                 };
                 let advice = if url_field.is_some_and(|field| field == name) {
                     "name one with `url_column`, or build the URL with `url`"
+                } else if name == TOKEN {
+                    "give a `token_command`, or a value with `set`"
                 } else {
                     "correct the template, or give a value with `set`"
                 };
