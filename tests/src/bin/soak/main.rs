@@ -23,7 +23,7 @@ use crate::ledger::Ledger;
 #[global_allocator]
 static HEAP: Cap<System> = Cap::new(System, usize::MAX);
 
-const USAGE: &str = "usage: soak [REQUESTS | scenes [PART OF A NAME]]";
+const USAGE: &str = "usage: soak [REQUESTS | chaos REQUESTS | scenes [PART OF A NAME]]";
 const MIB: f64 = (1 << 20) as f64;
 /// What may stay on the heap once a pair is gone: the runtimes' global tables never shrink.
 const HEAP_SLACK: usize = 1 << 20;
@@ -39,22 +39,31 @@ fn main() -> Result<()> {
     ];
     let arguments = Vec::from_iter(std::env::args().skip(1));
     let (requests, filter) = match Vec::from_iter(arguments.iter().map(String::as_str))[..] {
-        [] => (Some(5_000_000), ""),
-        ["scenes"] => (None, ""),
-        ["scenes", filter] => (None, filter),
-        [count] => (Some(count.parse().context(USAGE)?), ""),
+        [] => (Some("5000000"), Some("")),
+        ["scenes"] => (None, Some("")),
+        ["scenes", filter] => (None, Some(filter)),
+        ["chaos", count] => (Some(count), None),
+        [count] => (Some(count), Some("")),
         _ => bail!(USAGE),
     };
     if let Some(requests) = requests {
-        soak_each(pairs, requests)?;
+        soak_each(pairs, requests.parse().context(USAGE)?)?;
     }
+    if let Some(filter) = filter {
+        play_each(pairs, filter)?;
+    }
+    println!("passed");
+    Ok(())
+}
+
+/// Has each pair play the scenes whose names contain `filter`.
+fn play_each(pairs: [Pair; 4], filter: &str) -> Result<()> {
     let mut failures = 0;
     for pair in pairs {
         println!("scenes for {:?} on {:?}", pair.transport, pair.runtime);
         failures += scenes::play(pair, filter)?;
     }
     ensure!(failures == 0, "{failures} of the scenes failed");
-    println!("passed");
     Ok(())
 }
 
