@@ -35,7 +35,8 @@ pub(crate) fn before_reply(error: &isahc::Error, is_overdue: bool) -> TransportE
         _ if cause.is_ssl_certproblem() || cause.is_ssl_cacert_badfile() => {
             (Tls, "the TLS settings cannot be used")
         }
-        _ if cause.is_ssl_connect_error() => (Tls, "the TLS handshake failed"),
+        // A server that restarts in a handshake gets the same code as one that speaks no TLS.
+        _ if cause.is_ssl_connect_error() => (Connect, "the TLS handshake failed or was cut off"),
         _ => return broken(error),
     };
     TransportError::new(kind, message).unsent()

@@ -1,6 +1,6 @@
 //! Certificates: the server's, which are verified, and the client's.
 
-use reqflow::{ErrorKind, Identity, Request};
+use reqflow::{ErrorKind, Identity, Request, Retry};
 use reqflow_tests::{Certificate, Server, client_identity_pem};
 
 use crate::harness::{Case, Sending, ok};
@@ -11,6 +11,7 @@ on_every_pair!(
     insecure_accepts_any_certificate,
     a_client_certificate_is_shown_when_it_is_given,
     a_server_that_speaks_no_tls_is_a_tls_error,
+    a_handshake_that_is_cut_is_retried_even_for_a_post,
     pem_that_holds_no_certificate_is_refused_at_once,
 );
 
@@ -128,11 +129,35 @@ async fn a_server_that_is_too_old_is_explained_in_words(case: Case) {
 async fn a_server_that_speaks_no_tls_is_a_tls_error(case: Case) {
     let url = answering(b"HTTP/1.1 400 Bad Request\r\n\r\n".into());
 
-    let error = case.client().failure(Request::post(url)).await;
+    let post = Request::post(url).retry(Retry::times(0));
+    let error = case.client().failure(post).await;
 
+    // libcurl cannot tell this from a handshake that is cut.
+    let kind = match case.is_libcurl() {
+        true => ErrorKind::Connect,
+        false => ErrorKind::Tls,
+    };
+    assert_eq!((error.kind(), error.may_have_run()), (kind, false));
+    assert!(error.to_string().contains("TLS"), "{error}");
+}
+
+async fn a_handshake_that_is_cut_is_retried_even_for_a_post(case: Case) {
+    use std::io::Read;
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("https://{}/", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        for socket in listener.incoming().take(2) {
+            let _ = socket.and_then(|mut socket| socket.read(&mut [0; 4096]));
+        }
+    });
+
+    let post = Request::post(url).retry(Retry::times(1));
+    let outcome = case.client().outcome(post).await;
+
+    let error = outcome.result.unwrap_err();
     assert_eq!(
-        (error.kind(), error.may_have_run()),
-        (ErrorKind::Tls, false)
+        (error.kind(), error.may_have_run(), outcome.attempts),
+        (ErrorKind::Connect, false, 2)
     );
 }
 
