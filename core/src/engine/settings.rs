@@ -102,7 +102,6 @@ impl Settings {
         Patience {
             limit: self.patience,
             breaker: self.breaker,
-            backlog: 0,
         }
     }
 }

@@ -52,6 +52,30 @@ fn clients_that_share_a_limit_lose_no_row_and_none_is_starved() {
 }
 
 #[test]
+fn no_client_is_shut_out_of_a_tiny_limit_for_its_whole_patience() {
+    for (seed, what) in [
+        (
+            27_776,
+            "a cap of one, with replies far slower than the round trip",
+        ),
+        (38_983, "a stated window of one"),
+        (77_950, "a stated window of two"),
+        (3389, "a stated window of ten that slides"),
+        (215_575, "a stated window of one, whose losers go in step"),
+        (217_306, "a stated window that one client can spend at once"),
+        (222_739, "a stated ban, which two clients meet in step"),
+        (11_278, "a bucket that probes alone can keep empty"),
+        (19_287, "the same, behind bare 503s"),
+        (3_001_406, "a sliding log that counts its bare 503s"),
+        (71_147, "a ban that each return brings on again"),
+        (95_516, "a ban whose start one row keeps meeting"),
+    ] {
+        let case = Case::draw(seed, if seed == 3_001_406 { 300_000 } else { 8000 });
+        assert_eq!((case.clients, case.run().lost), (4, 0), "{what}: {case:?}");
+    }
+}
+
+#[test]
 fn rare_servers_cost_no_row_and_little_time() {
     // Bare 503s to nine in ten for minutes; a cap with a spell of 429; a cap with `Retry-After`.
     for seed in [3_000_233, 3_001_301, 4_000_233] {

@@ -99,14 +99,10 @@ impl Scheduler {
             positions.rev().take(FEW).min_by_key(failed_at)
         } else if health.is_in_doubt() || allowance.is_in_doubt() {
             // Or one request would bear it all, and be taken for the cause.
-            // But one that always waited for the doubt to pass could always meet the limit's end.
-            let goes_first = |&position: &usize| {
-                let call = &queue.calls[position];
-                let is_due = call.setbacks.passed_over > 1 && call.attempts % 2 == 1;
-                is_due && failed_at(&position) < health.worked()
-            };
-            let order = |position: &usize| failed_at(position).filter(|_| !goes_first(position));
-            positions.take(FEW).min_by_key(order)
+            positions.take(FEW).min_by_key(|position| {
+                let keeps_place = keeps_place(&queue.calls[*position], health.worked());
+                failed_at(position).filter(|_| !keeps_place)
+            })
         } else {
             return 0;
         };
@@ -260,4 +256,13 @@ impl Scheduler {
         self.queues[id].held_by = Some(why);
         self.bottlenecks.latest = Some(why);
     }
+}
+
+/// Whether a call that was refused goes in its turn, though its host is in doubt and last `worked` then.
+///
+/// A limit that lets in only a few at a time can run out just as each doubt passes. A call that
+/// always waited for that would always be refused, and so be blamed. So every other time it does not.
+fn keeps_place(call: &Call, worked: Option<Instant>) -> bool {
+    let has_worked_since = call.setback.map(|(_, at)| at) < worked;
+    has_worked_since && call.setbacks.passed_over > 1 && call.attempts % 2 == 1
 }

@@ -7,7 +7,7 @@ use super::ids::{BatchId, QueueId};
 use super::queue::Path;
 use super::workers::{Flight, WorkerId};
 use crate::engine::call::Call;
-use crate::policy::{Blame, Patience, Report, Sign};
+use crate::policy::{Blame, Report, Sign};
 
 /// How long a failure may wait for other requests to show that it was the first of a run. Silence
 /// shows soon, while a key may be used only now and then.
@@ -57,9 +57,11 @@ impl Scheduler {
         call: &Call,
     ) -> Blame {
         let flight = *self.workers.flight_mut(worker);
+        let queue = &self.queues[flight.queue];
+        let (path, waiting) = (queue.path, queue.calls.len() + queue.resting.len());
+        self.gates[path.health()].health_mut().note_backlog(waiting);
         let blame = self.report(&flight, report);
         let blame = blame.max(self.blame(flight.queue, call, 1));
-        let path = self.queues[flight.queue].path;
         self.call_witness(path, call);
         if report.sign == Sign::Refusing {
             self.fail_deadlines_within_pause(path.allowance());
@@ -71,12 +73,8 @@ impl Scheduler {
 
     /// Returns [`Blame::Trouble`] if the attempt met a limit.
     pub(super) fn report(&mut self, flight: &Flight, report: &Report) -> Blame {
-        let queue = &self.queues[flight.queue];
-        let (path, ticket, now) = (queue.path, flight.ticket, self.now);
-        let patience = Patience {
-            backlog: queue.calls.len() + queue.resting.len(),
-            ..self.patience
-        };
+        let path = self.queues[flight.queue].path;
+        let (ticket, patience, now) = (flight.ticket, self.patience, self.now);
 
         let network = self.gates[self.network].network_mut();
         network.report(

@@ -17,8 +17,9 @@ const NEVER_ANSWERED: Duration = Duration::from_secs(4);
 /// are simply its answers.
 const RESTART: Duration = Duration::from_secs(10);
 /// With this many requests waiting for it, it gets the whole patience: being wrong would burn a job.
-const JOB: usize = 32;
-/// If a witness is let in at its first try this often and nothing else is, the 503s are the pages' and no limit's.
+const LARGE_BACKLOG: usize = 32;
+/// If a witness is let in at its first try this often and nothing else is, the 503s come from the
+/// pages, and not from a limit.
 const VINDICATIONS: u32 = 2;
 
 pub(crate) struct Health {
@@ -34,6 +35,8 @@ pub(crate) struct Health {
     /// has been let in since any other was.
     has_witness: bool,
     vindications: u32,
+    /// How many requests were waiting for it at the latest failure.
+    backlog: usize,
 }
 
 /// What a [`Health`] notes of an admission.
@@ -61,6 +64,7 @@ impl Health {
             unavailable: Pushback::new(now),
             has_witness: false,
             vindications: 0,
+            backlog: 0,
         }
     }
 
@@ -92,6 +96,10 @@ impl Health {
 
     pub(crate) fn note_witness(&mut self) {
         self.has_witness = true;
+    }
+
+    pub(crate) fn note_backlog(&mut self, waiting: usize) {
+        self.backlog = waiting;
     }
 
     /// Whether the latest attempt failed, on a host that may well work.
@@ -183,8 +191,10 @@ impl Health {
             return Blame::Request;
         }
         let is_no_limit = self.is_written_off || self.vindications >= VINDICATIONS;
-        if report.sign != Sign::Unavailable || is_no_limit || entry.is_probe {
+        if report.sign != Sign::Unavailable {
             self.unavailable.withdraw(entry.send, now);
+        } else if is_no_limit || entry.is_probe {
+            self.unavailable.count_refusal(entry.send, now);
         } else if let blame @ (Blame::Limit | Blame::Trouble) =
             self.refuse(report, entry, patience, now)
         {
@@ -201,7 +211,7 @@ impl Health {
         if self.worked.is_some() || self.unavailable.in_flight() > 0 {
             return blame;
         }
-        if is_past_restart(self.unavailable.shut_for(now), patience) {
+        if self.is_past_restart(self.unavailable.shut_for(now)) {
             self.is_written_off = true;
             self.unavailable.forget(now);
         }
@@ -241,13 +251,17 @@ impl Health {
             return;
         }
         self.is_written_off |= self.worked.is_none()
-            && (report.sign == Sign::Broken || is_past_restart(held_for, patience));
+            && (report.sign == Sign::Broken || self.is_past_restart(held_for));
         if entry.is_probe && held_for >= limit {
             let error = down(format!(
                 "given up, because the host has been down for {limit:?}"
             ));
             self.outage.give_up(error.postponed(), now);
         }
+    }
+
+    fn is_past_restart(&self, held_for: Duration) -> bool {
+        held_for >= RESTART && self.backlog < LARGE_BACKLOG
     }
 
     /// Whose doing a setback with that sign, at that moment, was.
@@ -270,10 +284,6 @@ impl Health {
     pub(crate) fn is_rested(&self, now: Instant) -> bool {
         self.obstacle(false, now).is_none()
     }
-}
-
-fn is_past_restart(held_for: Duration, patience: Patience) -> bool {
-    held_for >= RESTART && patience.backlog < JOB
 }
 
 impl ReplyTime {

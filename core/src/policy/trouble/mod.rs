@@ -6,6 +6,7 @@
 
 mod allowance;
 mod breaker;
+mod courtesy;
 mod denials;
 mod health;
 mod network;
@@ -28,8 +29,6 @@ pub(crate) struct Patience {
     pub(crate) limit: Duration,
     /// Whether failures and silence are ever taken for an outage.
     pub(crate) breaker: bool,
-    /// How many requests wait behind the attempt in hand.
-    pub(crate) backlog: usize,
 }
 
 /// What one attempt showed.

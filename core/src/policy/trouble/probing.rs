@@ -15,6 +15,8 @@ pub(super) struct Probing {
     /// How long the latest bad news took to come.
     pub(super) round_trip: Duration,
     pub(super) probe: Probe,
+    /// The gaps are as long as if it had been shut for this long before `since`.
+    pub(super) head_start: Duration,
 }
 
 #[derive(Clone, Copy)]
@@ -30,6 +32,7 @@ impl Probing {
             since: now,
             round_trip,
             probe: Probe::Due(now + SHORTEST_GAP),
+            head_start: Duration::ZERO,
         }
     }
 
@@ -44,9 +47,14 @@ impl Probing {
         2 * self.round_trip + JITTER
     }
 
+    /// The time that the gaps grow with, up to that at which they stop growing.
+    pub(super) fn backoff(&self, now: Instant) -> Duration {
+        (now - self.since + self.head_start).min(SHARE * LONGEST_GAP)
+    }
+
     pub(super) fn gap(&self, now: Instant) -> Duration {
-        let shut_for = now - self.since;
+        let shut_for = self.backoff(now);
         let doubling = shut_for.clamp(SHORTEST_GAP, STEADY_GAP);
-        doubling.max(shut_for / SHARE).min(LONGEST_GAP)
+        doubling.max(shut_for / SHARE)
     }
 }

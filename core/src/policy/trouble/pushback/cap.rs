@@ -7,13 +7,15 @@ use std::time::{Duration, Instant};
 
 use super::Send;
 use super::shut::Cycle;
+use crate::policy::trouble::courtesy::Courtesy;
 
 /// One more is tried so rarely that its refusal costs about this share of the requests and of the time.
 const PRICE: f64 = 0.015;
+/// A guess that has been borne out survives this many surprises in a row.
 const MAX_TRUST: u32 = 2;
-/// The last slot stays free for this share of a reply's time, or no other client would ever find
-/// one. A pause that is too short for a timer is left out.
-const COURTESY: f64 = 0.04;
+/// The last slot stays free for at least this share of a reply's time, or no other client would
+/// ever find one. A pause that is too short for a timer is left out.
+const LEFT_FREE: f64 = 0.04;
 const TOO_SHORT: Duration = Duration::from_millis(3);
 
 #[derive(Clone, Copy)]
@@ -24,6 +26,7 @@ pub(super) struct Cap {
     until_next_try: u32,
     /// How many surprises the guess can survive.
     trust: u32,
+    courtesy: Courtesy,
     left_free_until: Option<Instant>,
 }
 
@@ -53,16 +56,21 @@ impl Cap {
             }
             _ => 0.0,
         };
-        Some(Self::of(slots, trust, missed))
+        let mut courtesy = before.map_or(Courtesy::new(), |cap| cap.courtesy);
+        if before.is_some_and(|cap| seen < cap.known) {
+            courtesy.raise(cycle.round_trip);
+        }
+        Some(Self::of(slots, trust, courtesy, missed))
     }
 
     /// The refusals cost it the time for `missed` requests.
-    fn of(slots: u32, trust: u32, missed: f64) -> Self {
+    fn of(slots: u32, trust: u32, courtesy: Courtesy, missed: f64) -> Self {
         Self {
             known: slots,
             slots,
             until_next_try: ((1.0 + missed) / PRICE) as u32,
             trust,
+            courtesy,
             left_free_until: None,
         }
     }
@@ -75,7 +83,7 @@ impl Cap {
             && !self.is_belied_by(in_flight);
         if was_try {
             let slots = in_flight.clamp(self.known, self.slots - self.step());
-            *self = Self::of(slots, MAX_TRUST.min(self.trust + 1), missed);
+            *self = Self::of(slots, MAX_TRUST.min(self.trust + 1), self.courtesy, missed);
         }
         was_try
     }
@@ -100,13 +108,16 @@ impl Cap {
     }
 
     /// When the next may go, if it would take the last slot.
-    pub(super) fn courtesy(&self, in_flight: u32) -> Option<Instant> {
+    pub(super) fn left_free_until(&self, in_flight: u32) -> Option<Instant> {
         let is_last = in_flight + 1 == self.slots && self.slots == self.known;
         self.left_free_until.filter(|_| is_last)
     }
 
     pub(super) fn accept(&mut self, send: Send, now: Instant) {
-        let pause = (now - send.at).mul_f64(COURTESY);
+        let took = now - send.at;
+        let pause = self.courtesy.pause(self.known.into(), took);
+        let pause = pause.max(took.mul_f64(LEFT_FREE));
+        self.courtesy.fade();
         self.left_free_until = (pause > TOO_SHORT).then(|| now + pause);
         // Slots that are not used are not tested.
         if 2 * (send.company + 1) <= self.slots {

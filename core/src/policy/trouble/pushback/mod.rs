@@ -18,7 +18,7 @@ use crate::policy::Obstacle;
 use crate::values::{Bottleneck, Error, ErrorKind, later};
 use cap::Cap;
 use pace::Pace;
-use shut::{Cycle, Shut, overtaking};
+use shut::{Cycle, Refusal, Shut, overtaking};
 
 /// How long requests fail unsent before one may try a server that outlasted patience.
 const SECOND_CHANCE: Duration = Duration::from_secs(30);
@@ -31,18 +31,30 @@ const SINGLED_OUT: u32 = 6;
 /// It takes this many let in since the last refusal to show that. A limit that has only just opened
 /// often refuses the next too.
 const CLEAR: u32 = 3;
+/// If it shuts again before more than that are let in, probes keep this share of their backoff.
+const KEPT_BACKOFF: f64 = 0.7;
+/// No rate is measured over less than this.
+const SHORTEST_CYCLE: Duration = Duration::from_millis(10);
+/// However short the patience, requests fail for this long once it has run out.
+const SHORTEST_GIVING_UP: Duration = Duration::from_millis(100);
 
 pub(super) struct Pushback {
     sent: u64,
     refused: u64,
     in_flight: u32,
     last_sent: Instant,
-    /// When the present cycle began, and how many sends had been accepted by then.
-    opened: (Instant, u64),
+    opened: Opening,
     /// The request that was refused last, and how many have been accepted since.
     last_refused: Option<u64>,
     accepted_since: u32,
     trouble: Option<Box<Trouble>>,
+}
+
+/// When the present cycle began, and how many sends had been accepted by then.
+#[derive(Clone, Copy)]
+struct Opening {
+    at: Instant,
+    accepted: u64,
 }
 
 /// One send, in the order of all.
@@ -60,8 +72,9 @@ struct Trouble {
     limit: Option<Limit>,
     /// The refusals of sends up to this one have been acted on.
     acted_on: u64,
-    /// When the previous stretch of refusals began.
+    /// When the previous stretch of refusals began, and how far its probes had backed off.
     was_shut: Instant,
+    backoff: Duration,
     paused_until: Instant,
     /// Set while the pause is one that requests do not wait out, but fail.
     given_up: Option<Error>,
@@ -79,7 +92,10 @@ impl Pushback {
             refused: 0,
             in_flight: 0,
             last_sent: now,
-            opened: (now, 0),
+            opened: Opening {
+                at: now,
+                accepted: 0,
+            },
             last_refused: None,
             accepted_since: CLEAR,
             trouble: None,
@@ -106,11 +122,11 @@ impl Pushback {
             }
             // A try goes between two others, since a rate too would refuse two together.
             (_, _, Some(Limit::Cap(cap))) if cap.is_try(self.in_flight) => {
-                let sends = (self.sent - self.refused).saturating_sub(self.opened.1) + 1;
-                let open_for = self.last_sent.saturating_duration_since(self.opened.0);
+                let sends = self.let_in() + 1;
+                let open_for = self.last_sent.saturating_duration_since(self.opened.at);
                 self.last_sent + open_for.div_f64(2.0 * sends as f64)
             }
-            (_, _, Some(Limit::Cap(cap))) => cap.courtesy(self.in_flight).unwrap_or(now),
+            (_, _, Some(Limit::Cap(cap))) => cap.left_free_until(self.in_flight).unwrap_or(now),
             (_, _, None) => now,
         };
         let ready = ready.max(trouble.paused_until);
@@ -156,7 +172,10 @@ impl Pushback {
     /// Drops all that was learnt.
     pub(super) fn forget(&mut self, now: Instant) {
         self.trouble = None;
-        self.opened = (now, self.sent - self.refused);
+        self.opened = Opening {
+            at: now,
+            accepted: self.sent - self.refused,
+        };
     }
 
     #[inline]
@@ -168,7 +187,7 @@ impl Pushback {
         };
         if self.trouble.is_some() {
             self.send_in_trouble(send);
-        } else if now > self.opened.0 + MEMORY && now > self.last_sent + MEMORY {
+        } else if now > self.opened.at + MEMORY && now > self.last_sent + MEMORY {
             self.forget(now);
         }
         (self.sent, self.last_sent) = (send.number, now);
@@ -187,7 +206,7 @@ impl Pushback {
         let quiet_since = self.last_sent.max(trouble.paused_until);
         match (&mut trouble.shut, &mut trouble.limit) {
             (Some(shut), _) => shut.probe(send, now > quiet_since + LULL),
-            (None, Some(Limit::Pace(pace))) if now <= pace.last_needed() + MEMORY => pace.send(now),
+            (None, Some(Limit::Pace(pace))) if pace.idle_for(now) <= MEMORY => pace.send(now),
             (None, Some(Limit::Cap(_)) | None) if now <= quiet_since + MEMORY => {}
             _ => self.forget(now),
         }
@@ -216,8 +235,14 @@ impl Pushback {
         }
     }
 
-    /// Notes a refusal that says nothing about the pace, and only obeys its wait. Returns what
-    /// [`refuse`](Self::refuse) does.
+    /// Notes a send that was refused, without taking that for a limit's doing.
+    pub(super) fn count_refusal(&mut self, send: Send, now: Instant) {
+        self.withdraw(send, now);
+        self.refused += 1;
+    }
+
+    /// Notes a refusal that a stated quota explains, and only obeys its wait. It says nothing about
+    /// the pace, nor about a request that often has the bad luck to meet the quota's end.
     pub(super) fn pause(
         &mut self,
         report: &Report,
@@ -225,13 +250,12 @@ impl Pushback {
         patience: Patience,
         now: Instant,
     ) -> Blame {
-        self.withdraw(send, now);
-        self.refused += 1;
+        self.count_refusal(send, now);
         if let Some(wait) = report.wait.filter(|&wait| wait <= patience.limit) {
             let trouble = self.trouble.get_or_insert_with(|| Trouble::new(now));
-            trouble.paused_until = trouble.paused_until.max(later(now, wait));
+            trouble.pause_for(wait, now);
         }
-        self.blame(report)
+        self.blame(report, false)
     }
 
     /// Notes a refusal, and tells whose doing it was.
@@ -242,68 +266,95 @@ impl Pushback {
         patience: Patience,
         now: Instant,
     ) -> Blame {
-        self.refused += 1;
         let is_repeat = self.last_refused == Some(report.request);
-        let blame = self.blame(report);
+        let is_singled_out = report.passed_over >= SINGLED_OUT && !self.is_shut();
+        let blame = self.blame(report, is_singled_out);
         if is_repeat || self.is_suspect(report) || blame == Blame::Request {
-            self.withdraw(send, now);
+            self.count_refusal(send, now);
             return blame;
         }
+        self.refused += 1;
         self.in_flight -= 1;
-        let trouble = self.trouble.get_or_insert_with(|| Trouble::new(now));
+        let mut trouble = self.trouble.take().unwrap_or_else(|| Trouble::new(now));
         let asked = report.wait.unwrap_or_default();
         if asked <= patience.limit {
-            trouble.paused_until = trouble.paused_until.max(later(now, asked));
+            trouble.pause_for(asked, now);
         }
-        let spacing = match &mut trouble.limit {
-            Some(Limit::Pace(pace)) => Some(pace.interval()),
-            _ => None,
+        let refusal = Refusal {
+            send,
+            in_flight: self.in_flight,
+            next: self.sent_after(send, trouble.spacing(), now),
         };
-        // What followed it is as good as a probe.
-        let clear = send.at + overtaking(now - send.at);
-        let next = spacing.map_or(self.last_sent, |spacing| clear.max(send.at + spacing));
-        let next = (self.last_sent > clear).then(|| next.min(self.last_sent));
-        let Some(shut) = &mut trouble.shut else {
-            let sends = (self.sent - self.refused).saturating_sub(self.opened.1) as f64;
-            let missed =
-                sends * asked.as_secs_f64() / (now - self.opened.0).as_secs_f64().max(0.01);
-            let is_expected = match &mut trouble.limit {
-                _ if send.number <= trouble.acted_on => true,
-                Some(Limit::Pace(pace)) => pace.overlooks_refusal(),
-                Some(Limit::Cap(cap)) => {
-                    trouble.acted_on = self.sent;
-                    cap.take_back(self.in_flight, missed)
-                }
-                None => false,
-            };
-            if !is_expected {
-                let mut shut = Shut::new(send, self.sent, self.in_flight, next, spacing, now);
-                // A probe that was taken for let in has been refused after all.
-                if send.number <= self.refused + self.opened.1 && trouble.limit.is_some() {
-                    shut.probing.since = trouble.was_shut;
-                }
-                trouble.shut = Some(shut);
+        if let Some(shut) = &mut trouble.shut {
+            shut.refuse(refusal, now);
+            // Only here, since one reply, whatever it asks, is too little to fail all others on.
+            if (now - shut.probing.since).max(asked) > patience.limit {
+                shut.probing.probe = Probe::Due(now);
+                trouble.give_up(report, patience.limit, now);
             }
-            return blame;
-        };
-        shut.refuse(send, self.in_flight, next, now);
-        // One reply alone, whatever it asks, is too little to fail every other request on.
-        if (now - shut.probing.since).max(asked) > patience.limit {
-            let pause = asked.max(SECOND_CHANCE).min(patience.limit);
-            trouble.paused_until = later(now, pause.max(Duration::from_millis(100)));
-            trouble.given_up = Some(given_up(report, patience.limit));
-            shut.probing.probe = Probe::Due(now);
+        } else if !self.expects(&mut trouble, send, asked, now) {
+            trouble.shut = Some(self.begin_shut(&trouble, refusal, now));
         }
+        self.trouble = Some(trouble);
         blame
+    }
+
+    /// When the first send left that was too late to overtake the one that has been `refused`.
+    fn sent_after(
+        &self,
+        refused: Send,
+        spacing: Option<Duration>,
+        now: Instant,
+    ) -> Option<Instant> {
+        let clear = refused.at + overtaking(now - refused.at);
+        let next = spacing.map_or(self.last_sent, |spacing| clear.max(refused.at + spacing));
+        (self.last_sent > clear).then(|| next.min(self.last_sent))
+    }
+
+    /// Whether the limit that is known takes in this refusal, so that nothing needs to be held.
+    fn expects(&self, trouble: &mut Trouble, send: Send, asked: Duration, now: Instant) -> bool {
+        match &mut trouble.limit {
+            _ if send.number <= trouble.acted_on => true,
+            Some(Limit::Pace(pace)) => pace.overlooks_refusal(),
+            Some(Limit::Cap(cap)) => {
+                trouble.acted_on = self.sent;
+                let open_for = (now - self.opened.at).max(SHORTEST_CYCLE);
+                let missed = self.let_in() as f64 * asked.div_duration_f64(open_for);
+                cap.take_back(self.in_flight, missed)
+            }
+            None => false,
+        }
+    }
+
+    fn begin_shut(&self, trouble: &Trouble, first: Refusal, now: Instant) -> Shut {
+        // Refusals may count against the limit. If each client that slipped in went back to quick
+        // probes, those alone could keep the server shut for all.
+        let head_start = if self.let_in() <= CLEAR.into() {
+            trouble.backoff.mul_f64(KEPT_BACKOFF)
+        } else {
+            Duration::ZERO
+        };
+        let spacing = trouble.spacing().unwrap_or_default();
+        let mut shut = Shut::new(first, self.sent, spacing, head_start, now);
+        // A probe that was taken for let in has been refused after all.
+        if first.send.number <= self.refused + self.opened.accepted && trouble.limit.is_some() {
+            shut.probing.since = trouble.was_shut;
+        }
+        shut
+    }
+
+    /// How many sends of the present cycle have not been refused.
+    fn let_in(&self) -> u64 {
+        (self.sent - self.refused).saturating_sub(self.opened.accepted)
     }
 
     /// A request has a problem of its own if it alone is refused again, or is refused again and
     /// again while others are accepted.
-    fn blame(&mut self, report: &Report) -> Blame {
+    fn blame(&mut self, report: &Report, is_singled_out: bool) -> Blame {
         let is_alone = self.last_refused.replace(report.request) == Some(report.request);
         match std::mem::take(&mut self.accepted_since) {
             0 if is_alone => Blame::Request,
-            _ if report.passed_over >= SINGLED_OUT && !self.is_shut() => Blame::Request,
+            _ if is_singled_out => Blame::Request,
             ..CLEAR if !is_alone && !self.is_suspect(report) => Blame::Trouble,
             _ => Blame::Limit,
         }
@@ -325,7 +376,9 @@ impl Pushback {
         if let Some(shut) = trouble.shut.take() {
             let resumed = now.max(trouble.paused_until);
             let cycle = self.cycle(&shut, resumed);
-            self.opened = (self.opened.0 + cycle.length, self.opened.1 + cycle.accepted);
+            self.opened.at += cycle.length;
+            self.opened.accepted += cycle.accepted;
+            trouble.backoff = shut.probing.backoff(now);
             (trouble.acted_on, trouble.was_shut) = (shut.last_unpaced(), shut.probing.since);
             match (trouble.cap_after(&cycle), &mut trouble.limit) {
                 (Some(cap), limit) => *limit = Some(Limit::Cap(cap)),
@@ -341,9 +394,8 @@ impl Pushback {
 
     /// The present cycle, if it were over at `resumed`.
     fn cycle(&self, shut: &Shut, resumed: Instant) -> Cycle {
-        let (began, accepted_before) = self.opened;
-        let accepted = (shut.last_number()).saturating_sub(self.refused + accepted_before);
-        shut.cycle(began, accepted, resumed)
+        let accepted = (shut.last_number()).saturating_sub(self.refused + self.opened.accepted);
+        shut.cycle(self.opened.at, accepted, resumed)
     }
 
     fn shut(&self) -> Option<&Shut> {
@@ -366,18 +418,34 @@ impl Trouble {
             limit: None,
             acted_on: 0,
             was_shut: now,
+            backoff: Duration::ZERO,
             paused_until: now,
             given_up: None,
         })
     }
-}
 
-fn given_up(report: &Report, patience: Duration) -> Error {
-    let why = match report.wait.filter(|&asked| asked > patience) {
-        Some(asked) => format!("asks to wait {asked:?}, and patience is {patience:?}"),
-        None => format!("has refused everything for more than {patience:?}"),
-    };
-    let message = format!("given up, because the host {why} ({})", report.words);
-    let error = Error::new(ErrorKind::Throttled, message);
-    error.with_retry_after(report.wait).postponed()
+    /// The time between two sends, if there is a pace.
+    fn spacing(&self) -> Option<Duration> {
+        match &self.limit {
+            Some(Limit::Pace(pace)) => Some(pace.interval()),
+            _ => None,
+        }
+    }
+
+    fn pause_for(&mut self, wait: Duration, now: Instant) {
+        self.paused_until = self.paused_until.max(later(now, wait));
+    }
+
+    /// Has requests fail unsent, until one gets its second chance.
+    fn give_up(&mut self, report: &Report, patience: Duration, now: Instant) {
+        let why = match report.wait.filter(|&asked| asked > patience) {
+            Some(asked) => format!("asks to wait {asked:?}, and patience is {patience:?}"),
+            None => format!("has refused everything for more than {patience:?}"),
+        };
+        let message = format!("given up, because the host {why} ({})", report.words);
+        let error = Error::new(ErrorKind::Throttled, message);
+        self.given_up = Some(error.with_retry_after(report.wait).postponed());
+        let pause = report.wait.unwrap_or_default().max(SECOND_CHANCE);
+        self.paused_until = later(now, pause.min(patience).max(SHORTEST_GIVING_UP));
+    }
 }

@@ -13,6 +13,10 @@ use super::shut::Cycle;
 
 /// Requests a second. Patience, not a slower pace, deals with a server that refuses even this.
 const SLOWEST: f64 = 0.01;
+/// Below this many a second, a cycle is too few requests to tell a low limit from bad luck among
+/// other clients. So no pace starts lower, and one cycle leaves at least this share of it.
+const CRAWL: f64 = 0.15;
+const DEEPEST_CUT_AT_A_CRAWL: f64 = 0.9;
 /// How far below the limit a climb starts.
 const MARGIN: f64 = 0.98;
 /// One cycle lowers the limit to no less than this share: others may have got in first, that once.
@@ -91,7 +95,7 @@ impl Pace {
             _ => estimate.rate(),
         };
         Self {
-            rate: rate.max(SLOWEST),
+            rate: rate.max(CRAWL),
             due: now,
             last_needed: now,
             climb: Climb {
@@ -126,6 +130,10 @@ impl Pace {
             Some(rate) => self.estimate.set(rate),
             None => self.estimate.add(cycle),
         }
+        // What held on the way back may have been one window's burst, which the next cycle shows.
+        if held.is_some() && self.climb.returning.is_some() {
+            self.estimate.shorten(cycle.open_for.as_secs_f64());
+        }
         if held.is_some() {
             self.noise.doubt();
         } else if let Some(earlier) = self.noise.weigh(cycle) {
@@ -134,6 +142,7 @@ impl Pace {
         }
         let before = &self.climb;
         let floor = before.returning.map_or(DEEPEST_CUT * before.limit, |_| 0.0);
+        let floor = floor.max(CRAWL.min(DEEPEST_CUT_AT_A_CRAWL * self.rate));
         let limit = self.estimate.rate().max(floor).min(self.rate).max(SLOWEST);
         self.rate = limit * MARGIN;
         (self.due, self.last_needed) = (now, now);
@@ -167,8 +176,9 @@ impl Pace {
         Duration::from_secs_f64(1.0 / self.rate)
     }
 
-    pub(super) fn last_needed(&self) -> Instant {
-        self.last_needed
+    /// How long it has held nothing back. The wait for its own next turn does not count.
+    pub(super) fn idle_for(&self, now: Instant) -> Duration {
+        now.saturating_duration_since(self.last_needed + self.interval())
     }
 
     pub(super) fn send(&mut self, now: Instant) {

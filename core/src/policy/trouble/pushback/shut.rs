@@ -37,6 +37,16 @@ pub(super) struct Shut {
     has_lulled: bool,
 }
 
+/// One send that was refused.
+#[derive(Clone, Copy)]
+pub(super) struct Refusal {
+    pub(super) send: Send,
+    /// How many others are still in flight.
+    pub(super) in_flight: u32,
+    /// When a later send left, which is as good as a probe.
+    pub(super) next: Option<Instant>,
+}
+
 /// What happened from one opening to the next.
 pub(super) struct Cycle {
     pub(super) length: Duration,
@@ -61,40 +71,40 @@ pub(super) fn overtaking(round_trip: Duration) -> Duration {
 }
 
 impl Shut {
-    /// `next` is when the send after the refused one left, if there was one. `spacing` is
-    /// that of the pace.
+    /// `sent` have been sent so far, `spacing` apart if there is a pace.
     pub(super) fn new(
-        refused: Send,
+        first: Refusal,
         sent: u64,
-        in_flight: u32,
-        next: Option<Instant>,
-        spacing: Option<Duration>,
+        spacing: Duration,
+        head_start: Duration,
         now: Instant,
     ) -> Self {
+        let send = first.send;
+        let mut probing = Probing::start(now - send.at, now);
+        probing.head_start = head_start;
         let mut shut = Self {
-            probing: Probing::start(now - refused.at, now),
+            probing,
             unaware: sent,
-            burst: (refused, refused),
+            burst: (send, send),
             burst_refusals: 0,
-            last: refused,
+            last: send,
             refused_probes: 0,
             probes: 0,
             has_lulled: false,
             company: (0, 0),
-            probe_company: in_flight,
-            least_gap: WIDEST_SPACING.min(spacing.unwrap_or_default().mul_f64(PROBE_SPACING)),
+            probe_company: first.in_flight,
+            least_gap: WIDEST_SPACING.min(spacing.mul_f64(PROBE_SPACING)),
         };
-        shut.refuse(refused, in_flight, next, now);
+        shut.refuse(first, now);
         shut
     }
 
-    pub(super) fn refuse(
-        &mut self,
-        send: Send,
-        in_flight: u32,
-        next: Option<Instant>,
-        now: Instant,
-    ) {
+    pub(super) fn refuse(&mut self, refusal: Refusal, now: Instant) {
+        let Refusal {
+            send,
+            in_flight,
+            next,
+        } = refusal;
         if send.number > self.unaware {
             self.refused_probes += 1;
             self.company.1 = send.company;

@@ -2,15 +2,16 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Amount, JITTER, SECOND, Spent};
+use super::{Amount, JITTER, SECOND, Spending, Spent};
 use crate::policy::reading::{Quota, Reset};
+use crate::policy::trouble::courtesy::Courtesy;
 use crate::policy::{Report, Sign};
 use crate::values::later;
 
 /// This share of a bucket is left in it, for requests that overtake each other on the way.
 const RESERVE: f64 = 0.03;
 /// This share of a window that others draw on is left unused, or they would never find room in it.
-const COURTESY: f64 = 0.08;
+const SPARED: f64 = 0.08;
 
 /// What is known of one quota.
 pub(super) struct Meter {
@@ -29,10 +30,20 @@ pub(super) struct Meter {
     pub(super) number: i64,
     /// What comes back at the quota's own rate: what there is to spend, as of that moment.
     pub(super) balance: (f64, Instant),
+    window: Window,
+    courtesy: Courtesy,
+}
+
+/// What a window has turned out to be, which decides how its remainder is spent.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Window {
+    /// Nothing speaks against a burst.
+    Fixed,
+    /// Its reset does not bring the whole limit back, so a burst would be followed by stalls, or
+    /// would shut out those who took the rest.
+    Sliding,
     /// Others draw on it too, so a burst would take their share, or be too late for its own.
-    is_shared: bool,
-    /// Its reset does not bring the whole limit back, so a burst would be followed by stalls.
-    slides: bool,
+    Shared,
 }
 
 impl Meter {
@@ -49,8 +60,8 @@ impl Meter {
             sent: now,
             number: 0,
             balance: (0.0, now),
-            is_shared: false,
-            slides: false,
+            window: Window::Fixed,
+            courtesy: Courtesy::new(),
         }
     }
 
@@ -68,7 +79,7 @@ impl Meter {
     /// What comes back each second.
     fn rate(&self) -> Option<f64> {
         let limit = self.limit.filter(|_| !self.period.is_zero())?;
-        let reserved = COURTESY * f64::from(self.is_shared && !self.refills);
+        let reserved = SPARED * f64::from(self.window == Window::Shared && !self.refills);
         Some((1.0 - reserved) * limit / self.period.saturating_add(JITTER).as_secs_f64())
     }
 
@@ -79,12 +90,16 @@ impl Meter {
     /// A window's remainder may go at once. Past its reset, and until the next statement, sends are
     /// spaced at the quota's rate, which every kind of window takes.
     pub(super) fn ready_at(&self, charge: f64, in_flight: f64, now: Instant) -> Instant {
+        let pause = self
+            .courtesy
+            .pause(self.limit.unwrap_or_default(), self.period);
+        let resumes = later(self.reset, pause);
         let needed = match self.limit {
             Some(limit) if self.is_bucket() => limit.min(charge + RESERVE * limit),
-            _ if now >= self.reset => 0.0,
-            _ if in_flight + charge > self.remaining => return self.reset,
-            _ if self.slides => 0.0,
-            _ if self.is_shared => {
+            _ if now >= resumes => 0.0,
+            _ if in_flight + charge > self.remaining => return resumes,
+            _ if self.window == Window::Sliding => 0.0,
+            _ if self.window == Window::Shared => {
                 let (_, last_sent) = self.balance;
                 let left = self.reset.saturating_duration_since(last_sent);
                 return last_sent + left.mul_f64(charge / (self.remaining + 1.0));
@@ -100,12 +115,13 @@ impl Meter {
     }
 
     pub(super) fn spend(&mut self, charge: f64, in_flight: f64, now: Instant) {
+        self.courtesy.fade();
         let (balance, as_of) = self.balance;
         let rate = self.rate().unwrap_or_default();
         let balance = balance + rate * (now - as_of).as_secs_f64();
         self.balance = match self.limit {
             Some(limit) if self.is_bucket() => (balance.min(limit) - charge, now),
-            _ if now < self.reset && !self.slides => (0.0, now),
+            _ if now < self.reset && self.window != Window::Sliding => (0.0, now),
             // Room is left for what is in flight, since a remainder of none stops all until the reset.
             Some(limit) if now < self.reset => {
                 let room = (in_flight + charge).min(limit / 2.0);
@@ -146,17 +162,32 @@ impl Meter {
         }
     }
 
-    /// Looks for signs that others share the window, or that it slides. `total` is all that we spent.
-    pub(super) fn learn_kind(&mut self, quota: &Quota, report: &Report, spent: Spent, total: f64) {
+    /// Looks for signs that others share the window, or that it slides.
+    pub(super) fn learn_window(
+        &mut self,
+        quota: &Quota,
+        report: &Report,
+        spent: Spent,
+        own: Spending,
+        now: Instant,
+    ) {
         let has_reset = self.sent < self.reset && self.reset <= report.sent;
-        if report.sign != Sign::Refusing {
-            let is_low = self.limit > Some(2.0 * (quota.remaining + 1.0));
-            self.slides |= has_reset && is_low && !self.is_shared;
-        } else if !spent.was_blind && !has_reset {
-            // Just after a reset it may only have come a moment too soon.
-            self.is_shared = true;
+        let is_refused = report.sign == Sign::Refusing;
+        let is_surprise = is_refused && !spent.was_blind;
+        if is_surprise {
+            self.courtesy.raise(now - report.sent);
         }
-        self.is_shared |= quota.remaining < 1.0 && Some(total) < self.limit;
+        let is_spent_by_others = quota.remaining < 1.0 && Some(self.of(own.total)) < self.limit;
+        // The first statement after a reset should lack only this request and those in flight.
+        let since_reset = self.charge(spent.cost) + self.of(own.in_flight);
+        let is_short = has_reset && Some(quota.remaining + since_reset) < self.limit;
+        let is_low = has_reset && self.limit > Some(2.0 * (quota.remaining + 1.0));
+        // A request that is refused just after a reset may only have come a moment too soon.
+        if is_spent_by_others || (is_surprise && !has_reset) {
+            self.window = Window::Shared;
+        } else if self.window == Window::Fixed && (is_short || is_low) && !is_refused {
+            self.window = Window::Sliding;
+        }
     }
 
     /// Takes in a statement. `since` has been spent after the send of that `number`.

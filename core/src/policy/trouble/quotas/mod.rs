@@ -23,9 +23,7 @@ const SECOND: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub(super) struct Quotas {
-    /// The estimates of all that was ever sent, and the part of it that is in flight.
-    total: Amount,
-    in_flight: Amount,
+    own: Spending,
     meters: Vec<Meter>,
     /// How long a request may wait for a quota, and the words of the latest refusal.
     patience: Duration,
@@ -36,6 +34,13 @@ pub(super) struct Quotas {
     refused_since: Option<Instant>,
     /// The latest that the server's clock is known to have been, at a moment of ours.
     clock: Option<(SystemTime, Instant)>,
+}
+
+/// The estimates of all that was ever sent, and the part of it that is in flight.
+#[derive(Clone, Copy, Default)]
+struct Spending {
+    total: Amount,
+    in_flight: Amount,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -62,9 +67,9 @@ impl Quotas {
 
     pub(super) fn obstacle(&self, cost: u32, now: Instant) -> Option<Obstacle> {
         self.meters.iter().find_map(|meter| {
-            let ready = meter.ready_at(meter.charge(cost), meter.of(self.in_flight), now);
+            let ready = meter.ready_at(meter.charge(cost), meter.of(self.own.in_flight), now);
             // What is in flight may cost less than was thought, or have been counted already.
-            let is_certain = self.in_flight.requests == 0;
+            let is_certain = self.own.in_flight.requests == 0;
             let is_doubted = is_certain && now > meter.sent + SECOND_CHANCE.max(self.patience);
             (ready > now && !(is_doubted && ready - now > self.patience)).then(|| {
                 match ready - now {
@@ -88,22 +93,22 @@ impl Quotas {
 
     #[inline]
     pub(super) fn spend(&mut self, cost: u32, now: Instant) -> Spent {
-        self.total.add(1, cost.into());
-        self.in_flight.add(1, cost.into());
+        self.own.total.add(1, cost.into());
+        self.own.in_flight.add(1, cost.into());
         for meter in &mut self.meters {
-            meter.spend(meter.charge(cost), meter.of(self.in_flight), now);
+            meter.spend(meter.charge(cost), meter.of(self.own.in_flight), now);
         }
         Spent {
             cost,
             was_blind: self.is_empty(),
-            total: self.total,
+            total: self.own.total,
         }
     }
 
     /// Closes a send's account, with its true cost, and believes what its reply states.
     #[inline]
     pub(super) fn settle(&mut self, report: &Report, spent: Spent, wait: Patience, now: Instant) {
-        self.in_flight.add(-1, -i64::from(spent.cost));
+        self.own.in_flight.add(-1, -i64::from(spent.cost));
         if !self.is_empty() || !report.stated.quotas.is_empty() {
             self.patience = wait.limit;
             self.read(report, spent, now);
@@ -161,8 +166,8 @@ impl Quotas {
             });
             let meter = &mut self.meters[at];
             meter.learn_period(quota, reset.saturating_duration_since(counted));
-            let since = meter.of(self.total) - meter.of(spent.total);
-            meter.learn_kind(quota, report, spent, meter.of(self.total));
+            let since = meter.of(self.own.total) - meter.of(spent.total);
+            meter.learn_window(quota, report, spent, self.own, now);
             meter.believe(quota, reset, report.sent, spent.total.requests, since, now);
         }
     }
