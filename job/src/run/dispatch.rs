@@ -38,7 +38,7 @@ const MAX_WINDOW: usize = 1000;
 const UNCROWDED: usize = 4 * CHUNK.0;
 
 /// A lane that has less than one in this many of the waiting rows is not what they wait for.
-const MINOR_SHARE: usize = 8;
+const MINOR_SHARE: usize = 4;
 
 /// Half a window should last about this long. A refill wakes two threads, and costs as much as
 /// several small requests.
