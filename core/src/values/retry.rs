@@ -65,6 +65,12 @@ impl Retry {
     /// The [backoff](Self::backoff) before retry number `retry`, from 1, for a caller that sends a
     /// request again itself. `jitter` is a random number from 0 to 1.
     ///
+    /// # Panics
+    ///
+    /// If `jitter` is NaN.
+    ///
+    /// # Examples
+    ///
     /// ```
     /// # use std::time::Duration;
     /// let retry = reqflow_core::Retry::default();

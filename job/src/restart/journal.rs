@@ -47,7 +47,7 @@ pub(super) struct Preamble {
 ///
 /// A power cut can damage any page that was not yet synced, and no request waited for those. Damage
 /// before the last sync is an error, since it may have been the only evidence that one was sent. So
-/// is a frame that is not where it was written.
+/// is a frame that vouches for a sync and is not where it was written.
 pub(super) fn read(
     mut journal: impl BufRead + Seek,
     mut visit: impl FnMut(Entry<'_>) -> Result<()>,

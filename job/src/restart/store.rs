@@ -21,9 +21,9 @@ const SYNC_INTERVAL: Duration = Duration::from_secs(1);
 /// What is written in one go.
 #[derive(Default)]
 pub(crate) struct Group {
-    /// Whole records.
+    /// Records, of which those of a long page may go on in the next group.
     pub text: Vec<u8>,
-    /// An [`Entry::Record`] for each of them, and whatever else the journal keeps for good.
+    /// An [`Entry::Record`] for each that starts here, and whatever else the journal keeps for good.
     pub index: Vec<u8>,
     /// The entries that a later one makes needless.
     pub notes: Vec<u8>,

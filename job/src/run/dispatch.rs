@@ -110,7 +110,7 @@ impl Backlog {
         self.lane.watch(self.room() / 2);
     }
 
-    /// Follows the pace at which half of the window has just drained.
+    /// Follows the pace at which the lane has just drained by half.
     fn resize(&mut self) {
         let lasted = self.filled.elapsed();
         self.is_fast = self.window == MAX_WINDOW && lasted < FAST;

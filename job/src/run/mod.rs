@@ -1,9 +1,9 @@
 //! One run of a job.
 //!
 //! ```text
-//! input thread: feed, dispatch ──handoff──▶ runtime: send, record ──queue──▶ output thread
-//!                       ↓   ↑
-//!                       shelf
+//! input thread: feed, grouping, dispatch ──handoff──▶ runtime: send, record ──queue──▶ output thread
+//!                                 ↓   ↑
+//!                                 shelf
 //! ```
 
 mod checks;
@@ -174,6 +174,8 @@ impl Run {
             expects_costs: settings.cost_from.is_some(),
             expects_fields: !settings.extract.is_empty(),
             text: Vec::new(),
+            disk: client.blocking_pool(1),
+            is_torn: false,
         };
         if history.mark(0) == Mark::Undone {
             recorder

@@ -1,10 +1,11 @@
 //! Counting finished rows, and queueing their records for writing.
 
-use std::io;
 use std::path::Path;
 use std::sync::Arc;
+use std::{io, mem};
 
 use anyhow::anyhow;
+use reqflow_core::BlockingPool;
 use serde_json::value::RawValue;
 
 use super::duplicates::{Duplicate, Duplicates};
@@ -38,6 +39,10 @@ pub(super) struct Recorder {
     pub expects_fields: bool,
     /// The records in hand.
     pub text: Vec<u8>,
+    /// Where a long page is spilled and read back.
+    pub disk: BlockingPool,
+    /// Whether only a part of a page has been queued. No record may follow that.
+    pub is_torn: bool,
 }
 
 /// The records of a long page.
@@ -52,9 +57,9 @@ impl Spilled {
         Box::new(Self { text, digest })
     }
 
-    fn add(&mut self, text: &[u8]) -> io::Result<()> {
+    fn add(mut self: Box<Self>, text: &[u8]) -> io::Result<Box<Self>> {
         self.digest.add(text);
-        self.text.add(text)
+        self.text.add(text).map(|()| self)
     }
 }
 
@@ -89,7 +94,7 @@ impl Recorder {
             self.report.postpone(record, &self.layout.secrets);
             return Ok(());
         }
-        if record.is_left_for_later() {
+        if record.is_left_for_later() || self.is_torn {
             return Ok(());
         }
         self.text.clear();
@@ -156,8 +161,9 @@ impl Recorder {
             }
             if self.report.can_resume {
                 let output = self.settings.output.as_deref();
-                let spilled = spilled.get_or_insert_with(|| Spilled::new(output));
-                spilled.add(&self.text)?;
+                let so_far = spilled.unwrap_or_else(|| Spilled::new(output));
+                let piece = mem::take(&mut self.text);
+                spilled = Some(on_disk(&self.disk, move || so_far.add(&piece)).await?);
             } else {
                 self.queue_text(None, &[]).await?;
             }
@@ -167,10 +173,13 @@ impl Recorder {
     }
 
     async fn queue_spilled(&mut self, mut text: Spill) -> io::Result<()> {
+        self.is_torn = true;
         for offset in (0..text.length()).step_by(PIECE) {
-            self.text = text.read(offset, PIECE)?;
+            let read = move || Ok((text.read(offset, PIECE)?, text));
+            (self.text, text) = on_disk(&self.disk, read).await?;
             self.queue_text(None, &[]).await?;
         }
+        self.is_torn = false;
         Ok(())
     }
 
@@ -244,4 +253,11 @@ impl Recorder {
             self.warnings.give(Warning::NoCost(record.row.line));
         }
     }
+}
+
+async fn on_disk<T: Send + 'static>(
+    disk: &BlockingPool,
+    work: impl FnOnce() -> io::Result<T> + Send + 'static,
+) -> io::Result<T> {
+    disk.run(work).await.map_err(io::Error::other)?
 }

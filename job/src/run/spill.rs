@@ -16,8 +16,10 @@ pub(super) struct Spill {
 }
 
 impl Spill {
-    /// Its file goes beside a journalled `output`, where there has to be room for the records anyway.
+    /// Its file goes beside a journalled `output`, since the system's temporary folder may be in memory.
     pub(super) fn new(output: Option<&Path>) -> Self {
+        // The output may go by a name such as `/dev/stdout`.
+        let output = output.and_then(|file| file.canonicalize().ok());
         let folder = output.map_or_else(std::env::temp_dir, |file| file.with_file_name("."));
         Self {
             file: tempfile::spooled_tempfile_in(IN_MEMORY, &folder),

@@ -171,3 +171,16 @@ fn a_dry_run_shows_first_pages_and_mistakes_are_refused() {
     }
     assert!(server.requests().is_empty());
 }
+
+#[test]
+fn a_page_too_long_for_memory_reaches_an_output_that_has_another_name() {
+    let items = vec!["x".repeat(1000); 5000];
+    let server = Server::start(move |_| json_reply(json!(items)));
+    let (folder, url) = (Folder::new(), server.url("/"));
+
+    folder
+        .run(format!("{url} --items '' -o /dev/fd/3 3>out.jsonl"))
+        .exits(0);
+
+    assert_eq!(folder.records("out.jsonl").len(), 5000);
+}
