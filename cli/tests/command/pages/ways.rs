@@ -6,7 +6,7 @@ use reqflow_tests::Server;
 use serde_json::{Value, json};
 
 use super::{WAYS, assert_whole, chains, export, listing, page_from, parameter};
-use crate::harness::{Folder, column, parse};
+use crate::harness::{Folder, column, json_reply, parse};
 
 const COUNTS: [u64; 4] = [25, 0, 30, 3];
 
