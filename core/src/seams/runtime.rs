@@ -102,7 +102,7 @@ impl<T: Dialer + ?Sized> Dialer for Arc<T> {
 ///
 /// A read into an empty buffer takes nothing, and asks the system itself rather than the reactor:
 /// it is ready if bytes or the end of the stream are waiting, and otherwise pending. That is how a
-/// pool sees that an idle connection has closed.
+/// transport sees that a connection has closed, before it sends on it.
 pub trait Socket: AsyncRead + AsyncWrite + Send + Unpin + 'static {
     /// Reads straight into `buffer`, which has room but may be uninitialised, and gives the count.
     /// `None` if this stream cannot, which costs its reader a copy.
@@ -115,7 +115,8 @@ pub trait Socket: AsyncRead + AsyncWrite + Send + Unpin + 'static {
     }
 
     /// The system's socket, if sending to it is the same as writing to this stream. A transport
-    /// can then send to many in one system call. A stream that alters or watches writes has none.
+    /// can then check many for a close, or send to many, in one system call. A stream that alters or
+    /// watches writes, or reads ahead, has none.
     #[cfg(unix)]
     fn descriptor(&self) -> Option<BorrowedFd<'_>> {
         None

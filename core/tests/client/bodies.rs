@@ -97,6 +97,24 @@ fn the_cap_applies_after_decompression_and_to_the_byte() {
 }
 
 #[test]
+fn bodies_of_unstated_length_are_whole_in_buffers_that_others_have_used() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let bodies = Vec::from_iter((0..40).map(|mark| vec![mark; random.usize(1..400_000)]));
+    let mock = serving(bodies.iter().map(|body| {
+        let chunks = body.chunks(random.usize(1000..100_000));
+        chunks.fold(Reply::status(200), |reply, chunk| {
+            reply.chunk(std::time::Duration::ZERO, chunk.to_vec())
+        })
+    }));
+    let sim = Sim::new();
+    let client = sim.client(&mock);
+
+    for body in bodies {
+        assert!(*sim.run(client.send(API)).unwrap().body() == body);
+    }
+}
+
+#[test]
 fn text_follows_the_charset_and_is_never_garbled() {
     let text = |content_type, body: &'static [u8]| {
         let mock = serving([Reply::ok(body).header("content-type", content_type)]);

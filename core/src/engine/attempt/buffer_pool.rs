@@ -3,6 +3,7 @@
 //! An allocator gives such memory back to the system, and touching new pages costs more than
 //! receiving the bytes that fill them.
 
+use std::ops::RangeInclusive;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -57,16 +58,17 @@ impl SharedBufferPool {
 }
 
 impl BufferPool {
-    /// An empty buffer with room for `size` bytes.
-    pub(super) fn take(&self, size: usize) -> Vec<u8> {
+    /// An empty buffer whose capacity is one of `sizes`: the largest, if it is new.
+    pub(super) fn take(&self, sizes: RangeInclusive<usize>) -> Vec<u8> {
+        let (least, most) = sizes.into_inner();
         let mut kept = self.0.lock();
         let mut latest = kept.buffers.pop().unwrap_or_default();
         kept.bytes -= latest.capacity();
         drop(kept);
-        if latest.capacity() < size {
-            return Vec::with_capacity(size);
+        if latest.capacity() < least {
+            return Vec::with_capacity(most);
         }
-        latest.shrink_to(size);
+        latest.shrink_to(most);
         latest
     }
 

@@ -1,6 +1,7 @@
 //! Reading a body that arrives in pieces into memory, no faster than the budget allows.
 
 use std::future::poll_fn;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -21,7 +22,7 @@ const MAX_PAUSE: Duration = Duration::from_secs(30);
 /// No server hangs up on a client for a shorter pause than this.
 const HARMLESS_PAUSE: Duration = Duration::from_secs(1);
 
-/// A buffer of a stated length has this much unused room at each end.
+/// A buffer from the pool has this much unused room at each end.
 ///
 /// A large allocation starts 16 bytes into a page, and on AMD's Zen 3 the kernel takes several
 /// times as long to copy whole pages there. And a read that leaves room shows that the socket is
@@ -79,7 +80,7 @@ impl Runner {
         gathered: &mut BodyBuffer,
     ) -> Result<Option<Bytes>, Failure> {
         // The transport reads in place only into a buffer that has room for the whole body.
-        let buffer = match gathered.has_margins() {
+        let buffer = match gathered.has_room_for_all() {
             true => &mut gathered.buffer,
             false => &mut Vec::new(),
         };
@@ -126,11 +127,15 @@ impl Runner {
             };
             room - head
         };
-        // A body that had to grow in steps shows that memory is short, so its buffer is not kept.
-        let is_reusable = size == stated && gathered.buffer.capacity() <= SMALL;
+        // Less room than a stated length shows that memory is short, so that buffer is not kept.
+        let is_worth_keeping = size == stated || stated == 0 && gathered.claim.is_some();
+        let is_reusable = is_worth_keeping && gathered.buffer.capacity() <= SMALL;
         let engine = &self.engine;
         let pool = is_reusable.then(|| engine.buffer_pool.for_size(size, &*engine.spawner));
-        gathered.resize(size, pool.flatten());
+        match pool.flatten() {
+            Some(pool) => gathered.move_to(pool, needed.max(stated)..=size),
+            None => gathered.buffer.reserve_exact(size - gathered.len()),
+        }
         Ok(())
     }
 
@@ -162,22 +167,16 @@ impl BodyBuffer {
         self.buffer.len() - self.start
     }
 
-    /// Whether the buffer was sized for the stated length, with a [`MARGIN`] at each end.
-    fn has_margins(&self) -> bool {
-        self.start > 0
+    fn has_room_for_all(&self) -> bool {
+        self.stated > 0 && self.pool.is_some()
     }
 
-    fn resize(&mut self, size: usize, pool: Option<Arc<BufferPool>>) {
-        match &pool {
-            Some(pool) => {
-                let mut buffer = pool.take(MARGIN + size + MARGIN);
-                buffer.resize(MARGIN, 0);
-                buffer.extend_from_slice(&self.buffer[self.start..]);
-                (self.buffer, self.start) = (buffer, MARGIN);
-            }
-            None => self.buffer.reserve_exact(size - self.len()),
-        }
-        self.pool = pool;
+    /// Goes on in a buffer from `pool`, which has room for a body of one of these `sizes`.
+    fn move_to(&mut self, pool: Arc<BufferPool>, sizes: RangeInclusive<usize>) {
+        let mut buffer = pool.take(sizes.start() + 2 * MARGIN..=sizes.end() + 2 * MARGIN);
+        buffer.resize(MARGIN, 0);
+        buffer.extend_from_slice(&self.buffer[self.start..]);
+        (self.buffer, self.start, self.pool) = (buffer, MARGIN, Some(pool));
     }
 
     /// A connection that breaks after it was left unread is not the server's fault, and costs no retry.
