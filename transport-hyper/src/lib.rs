@@ -17,6 +17,7 @@ mod habits;
 mod io;
 mod origin;
 mod pool;
+mod stake;
 mod tcp;
 mod transport;
 

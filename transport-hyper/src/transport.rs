@@ -14,6 +14,7 @@ use crate::connect::{ConnectError, Connection, Connector, Resolver, SystemResolv
 use crate::exchange::{frame, http1, http2};
 use crate::origin::Address;
 use crate::pool::{Checkout, Dial, Lease, Pool};
+use crate::stake::Stake;
 use crate::tcp::Burst;
 
 /// A [`Transport`] that speaks HTTP/1.1, and HTTP/2 with the https servers that offer it.
@@ -50,15 +51,21 @@ impl HyperTransport {
         })
     }
 
-    /// Waits for a connection that is ready for a request to be written at once.
-    async fn lease(&self, uri: &Uri, exchange: &Exchange) -> Result<Lease, TransportError> {
-        let address = Address::of(uri)?;
-        // If a mistake cannot be retried, the write must follow the pool's check that a connection
-        // is open at once. Such a request waits for the burst before that, not after.
-        if !exchange.is_idempotent() {
+    async fn lease(
+        &self,
+        uri: &Uri,
+        stake: Stake,
+        exchange: &Exchange,
+    ) -> Result<Lease, TransportError> {
+        // Its write must follow the pool's check at once, so it waits for the burst before that.
+        if stake == Stake::Committed {
             yield_now().await;
         }
-        match self.pool.checkout(address, exchange).await? {
+        match self.pool.checkout(Address::of(uri)?, stake).await? {
+            Checkout::Open(Lease::Http1(mut lease)) if stake == Stake::Withdrawable => {
+                lease.connection().tcp().check_before_sending();
+                Ok(Lease::Http1(lease))
+            }
             Checkout::Open(lease) => Ok(lease),
             // Boxed, so that the requests that reuse a connection have a small future.
             Checkout::Dial(dial) => Box::pin(self.open(dial, uri, exchange)).await,
@@ -100,12 +107,13 @@ impl Transport for HyperTransport {
     ) -> Result<Response<Body>, TransportError> {
         exchange.connecting();
         frame(&mut request);
-        let lease = self.lease(request.uri(), exchange).await?;
+        let stake = Stake::of(&request, exchange);
+        let lease = self.lease(request.uri(), stake, exchange).await?;
         exchange.writing();
         match lease {
             Lease::Http1(mut lease) => {
                 // A request that is alone has nobody to wait for.
-                if exchange.is_idempotent() && self.pool.in_use() > 1 {
+                if stake != Stake::Committed && self.pool.in_use() > 1 {
                     self.burst.add(lease.connection().cork(), &*self.spawner);
                 }
                 http1::send(lease, request).await

@@ -186,7 +186,12 @@ impl Http1 {
         &mut self,
         queued: Queued,
     ) -> Result<Response<Incoming>, TransportError> {
-        match self.head(queued.head).await {
+        let head = self.head(queued.head).await;
+        // Whatever the server has said, it was not in reply to a request that has not left.
+        if self.tcp.try_withdraw() {
+            return Err(failure::stale());
+        }
+        match head {
             Ok(reply) => Ok(reply),
             Err(NoReply::Unsent) => Err(failure::stale()),
             Err(NoReply::Endless) => Err(failure::head_too_large()),

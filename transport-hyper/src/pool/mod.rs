@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 
 use futures_util::future::{AbortHandle, abortable};
 use parking_lot::Mutex;
-use reqflow_core::{Error, ErrorKind, Exchange, Spawner, TransportConfig, TransportError};
+use reqflow_core::{Error, ErrorKind, Spawner, TransportConfig, TransportError};
 
 pub(crate) use lease::{Dial, ExtraSocket, Http1Lease, Lease, StreamLease};
 pub(crate) use link::Ending;
@@ -23,6 +23,7 @@ pub(crate) use state::Miss;
 use crate::connection::Http1;
 use crate::habits::Advice;
 use crate::origin::Address;
+use crate::stake::Stake;
 use crate::tcp::Tcp;
 use ids::{HostId, WaiterId};
 use state::{Chore, Grant, State};
@@ -65,7 +66,7 @@ impl Pool {
     pub(crate) async fn checkout(
         self: &Arc<Self>,
         address: Address<'_>,
-        exchange: &Exchange,
+        stake: Stake,
     ) -> Result<Checkout, TransportError> {
         loop {
             let (host, grant) = self.update(|state| state.request(address));
@@ -76,7 +77,7 @@ impl Pool {
             match grant {
                 Grant::Http1(connection, since) => {
                     let mut lease = Http1Lease::new(self.clone(), host, connection);
-                    if self.is_usable(lease.connection(), since, exchange).await {
+                    if self.is_usable(lease.connection(), since, stake).await {
                         return Ok(Checkout::Open(Lease::Http1(lease)));
                     }
                 }
@@ -84,8 +85,9 @@ impl Pool {
                     let mut lease = StreamLease::new(self.clone(), (host, link), connection);
                     let connection = lease.connection();
                     let idle = since.map(|since| self.spawner.now() - since);
+                    let survives_close = stake == Stake::Repeatable;
                     if !connection.history.is_outdated()
-                        && idle.is_none_or(|idle| is_open(connection.tcp(), idle, exchange))
+                        && idle.is_none_or(|idle| is_open(connection.tcp(), idle, survives_close))
                     {
                         return Ok(Checkout::Open(Lease::Http2(lease)));
                     }
@@ -130,12 +132,14 @@ impl Pool {
 
     /// Whether a connection that has been idle `since` then can take a request. If its server may
     /// be about to close it, this waits to see.
-    async fn is_usable(&self, connection: &mut Http1, since: Instant, exchange: &Exchange) -> bool {
+    async fn is_usable(&self, connection: &mut Http1, since: Instant, stake: Stake) -> bool {
+        let survives_close = stake != Stake::Committed;
         loop {
             let now = self.spawner.now();
-            let is_open = connection.is_ready() && is_open(connection.tcp(), now - since, exchange);
+            let is_open =
+                connection.is_ready() && is_open(connection.tcp(), now - since, survives_close);
             let history = &mut connection.history;
-            match history.advise(is_open, exchange.is_idempotent(), since, now) {
+            match history.advise(is_open, stake == Stake::Repeatable, since, now) {
                 Advice::Use => return true,
                 Advice::Close => return false,
                 Advice::Wait(time) => self.spawner.sleep_until(now + time).await,
@@ -199,9 +203,9 @@ impl Pool {
 
 /// Asks the system about an idle connection, since the runtime may not have seen it close.
 ///
-/// The call is saved only where a close is unlikely and the request could be repeated.
-fn is_open(tcp: &Tcp, idle: Duration, exchange: &Exchange) -> bool {
-    (exchange.is_idempotent() && idle < JUST_NOW) || tcp.is_quiet()
+/// The call is saved only where a close is unlikely, and the request would survive one.
+fn is_open(tcp: &Tcp, idle: Duration, survives_close: bool) -> bool {
+    (survives_close && idle < JUST_NOW) || tcp.is_quiet()
 }
 
 /// A place in line, given up if it is dropped with its id.

@@ -1,6 +1,7 @@
 //! A TCP stream that can still be examined, corked and closed once TLS and HTTP own it.
 
 mod burst;
+mod outflow;
 // The architectures are those that Cargo.toml takes io-uring for.
 #[cfg(all(
     feature = "io-uring",
@@ -36,9 +37,10 @@ use reqflow_core::Socket;
 pub(crate) use burst::Burst;
 
 use crate::io::{Duplex, fill_by_copying};
+use outflow::Outflow;
 
 /// The most that is held back.
-const MAX_HELD: usize = 4096;
+pub(crate) const MAX_HELD: usize = 4096;
 
 #[derive(Clone)]
 pub(crate) struct Tcp(Arc<Mutex<Shared>>);
@@ -58,16 +60,6 @@ struct Shared {
     outflow: Outflow,
 }
 
-/// What became of the last write.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Outflow {
-    Taken,
-    Blocked,
-    /// A server may answer and close while the request is still leaving. So a write that fails
-    /// passes for done, as do all after it, and the reader finds the reply or else the failure.
-    Failed(io::ErrorKind),
-}
-
 impl Tcp {
     pub(crate) fn new(socket: Box<dyn Socket>) -> Self {
         Self(Arc::new(Mutex::new(Shared {
@@ -84,14 +76,28 @@ impl Tcp {
     /// This takes the place of the reader's waker, so the reader must be polled afterwards.
     pub(crate) fn is_quiet(&self) -> bool {
         let mut cx = Context::from_waker(Waker::noop());
+        self.0.lock().is_quiet(&mut cx)
+    }
+
+    /// Lets the next request leave only if the stream [is quiet](Self::is_quiet) at that moment.
+    pub(crate) fn check_before_sending(&self) {
         let mut shared = self.0.lock();
-        let socket = open(&mut shared.socket);
-        socket.is_ok_and(|socket| socket.poll_read(&mut cx, &mut []).is_pending())
+        debug_assert!(shared.outflow == Outflow::Taken);
+        shared.outflow = Outflow::Unchecked;
+    }
+
+    /// Returns true if the request has not passed its [check](Self::check_before_sending). Then none
+    /// of it has left, and none ever will.
+    pub(crate) fn try_withdraw(&self) -> bool {
+        let outflow = &mut self.0.lock().outflow;
+        outflow.withdraw();
+        *outflow == Outflow::Withdrawn
     }
 
     /// Whether some of what was written has not left, as when a reply comes early.
     pub(crate) fn is_behind(&self) -> bool {
-        self.0.lock().outflow != Outflow::Taken
+        let shared = self.0.lock();
+        shared.outflow != Outflow::Taken || !shared.held.is_empty()
     }
 
     pub(crate) fn bytes_read(&self) -> u64 {
@@ -126,6 +132,17 @@ impl Drop for Cork {
 }
 
 impl Shared {
+    fn is_quiet(&mut self, cx: &mut Context<'_>) -> bool {
+        open(&mut self.socket).is_ok_and(|socket| socket.poll_read(cx, &mut []).is_pending())
+    }
+
+    /// To be called just before the socket is written to.
+    fn check(&mut self, cx: &mut Context<'_>) {
+        if self.outflow == Outflow::Unchecked && !self.is_quiet(cx) {
+            self.outflow.withdraw();
+        }
+    }
+
     fn poll_read(
         &mut self,
         cx: &mut Context<'_>,
@@ -133,7 +150,13 @@ impl Shared {
     ) -> Poll<io::Result<usize>> {
         // A reply may come before the whole request has gone, so a full socket is no obstacle.
         let _ = self.poll_send_held(cx);
-        let count = ready!(read(open(&mut self.socket)?.get_mut(), cx))?;
+        if self.outflow == Outflow::Withdrawn {
+            return Poll::Ready(Err(io::ErrorKind::ConnectionAborted.into()));
+        }
+        let count = ready!(read(open(&mut self.socket)?.get_mut(), cx));
+        // What is read would no longer show in the check.
+        self.outflow.withdraw();
+        let count = count?;
         // The write took the news of a reset, after which the stream seems to end in good order.
         // A broken pipe is a reset that came after such an end.
         if let (0, Outflow::Failed(kind)) = (count, self.outflow)
@@ -148,33 +171,12 @@ impl Shared {
     /// Sends what is held, unless the stream is corked.
     fn poll_send_held(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         while !self.corked && !self.held.is_empty() {
+            self.check(cx);
             let write = || open(&mut self.socket)?.poll_write(cx, &self.held);
             let count = ready!(self.outflow.poll_write(self.held.len(), write));
             self.held.drain(..count);
         }
         Poll::Ready(())
-    }
-}
-
-impl Outflow {
-    /// Runs a `write` of `length` bytes, and says how many of them are done with.
-    fn poll_write(
-        &mut self,
-        length: usize,
-        write: impl FnOnce() -> Poll<io::Result<usize>>,
-    ) -> Poll<usize> {
-        if !matches!(self, Self::Failed(_)) {
-            *self = Self::Blocked;
-            match ready!(write()) {
-                Ok(0) => *self = Self::Failed(io::ErrorKind::WriteZero),
-                Ok(count) => {
-                    *self = Self::Taken;
-                    return Poll::Ready(count);
-                }
-                Err(error) => *self = Self::Failed(error.kind()),
-            }
-        }
-        Poll::Ready(length)
     }
 }
 
@@ -226,6 +228,7 @@ impl AsyncWrite for Tcp {
         if shared.held.len() + length > MAX_HELD {
             shared.corked = false;
             ready!(shared.poll_send_held(cx));
+            shared.check(cx);
             let Shared {
                 socket, outflow, ..
             } = &mut *shared;

@@ -1,4 +1,4 @@
-//! Sending a burst in one system call, through io_uring.
+//! Sending many requests in one system call, through io_uring.
 //!
 //! The ring only gets ahead of the corks. What it does not send stays held, and leaves by an
 //! ordinary write when its cork is dropped. So errors and full sockets are dealt with there, and
@@ -14,13 +14,15 @@ use std::os::fd::{AsRawFd, BorrowedFd};
 use io_uring::types::Fd;
 use io_uring::{IoUring, opcode, squeue};
 use parking_lot::Mutex;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-use super::{Cork, Shared};
+use super::{Cork, Outflow, Shared};
 
 /// Fewer writes than this are cheaper one by one.
 const MIN_WRITES: usize = 8;
 
-const MAX_WRITES: usize = 128;
+/// More are no faster, and the last of them would leave too long after its check.
+const MAX_WRITES: usize = 16;
 
 /// Opened by the first burst that is large enough, and `None` for good after a failed call.
 pub(super) struct Ring(Mutex<LazyCell<Option<IoUring>>>);
@@ -42,7 +44,10 @@ impl Ring {
             if writes.len() >= MIN_WRITES
                 && let Some(mut ring) = self.0.try_lock()
             {
-                **ring = ring.take().and_then(|ring| submit(ring, &mut writes));
+                **ring = ring.take().and_then(|ring| {
+                    check(&mut writes);
+                    submit(ring, &mut writes)
+                });
             }
         }
     }
@@ -56,13 +61,23 @@ fn open() -> Option<IoUring> {
 struct Write<'a> {
     socket: BorrowedFd<'a>,
     unsent: &'a mut Vec<u8>,
+    outflow: &'a mut Outflow,
 }
 
 impl<'a> Write<'a> {
     fn of(stream: &'a mut Shared) -> Option<Self> {
         let socket = stream.socket.as_ref()?.descriptor()?;
-        let unsent = &mut stream.held;
-        (!unsent.is_empty()).then_some(Self { socket, unsent })
+        let (unsent, outflow) = (&mut stream.held, &mut stream.outflow);
+        let is_due = !unsent.is_empty() && *outflow != Outflow::Withdrawn;
+        is_due.then_some(Self {
+            socket,
+            unsent,
+            outflow,
+        })
+    }
+
+    fn is_unchecked(&self) -> bool {
+        *self.outflow == Outflow::Unchecked
     }
 
     fn entry(&self) -> squeue::Entry {
@@ -70,6 +85,16 @@ impl<'a> Write<'a> {
         opcode::Send::new(socket, bytes.as_ptr(), bytes.len() as u32)
             .flags(libc::MSG_DONTWAIT | libc::MSG_NOSIGNAL)
             .build()
+    }
+}
+
+/// Leaves the unchecked writes to their corks, unless one system call finds them all quiet.
+fn check(writes: &mut Vec<Write<'_>>) {
+    let unchecked = writes.iter().filter(|write| write.is_unchecked());
+    let sockets = unchecked.map(|write| PollFd::from_borrowed_fd(write.socket, PollFlags::IN));
+    let mut sockets = Vec::from_iter(sockets);
+    if !sockets.is_empty() && poll(&mut sockets, Some(&Timespec::default())) != Ok(0) {
+        writes.retain(|write| !write.is_unchecked());
     }
 }
 
@@ -92,8 +117,11 @@ fn submit(mut ring: IoUring, writes: &mut [Write<'_>]) -> Option<IoUring> {
         }
     };
     for completed in ring.completion() {
-        let sent = usize::try_from(completed.result()).unwrap_or(0);
-        writes[completed.user_data() as usize].unsent.drain(..sent);
+        if let Ok(sent) = usize::try_from(completed.result()) {
+            let write = &mut writes[completed.user_data() as usize];
+            write.unsent.drain(..sent);
+            *write.outflow = Outflow::Taken;
+        }
     }
     is_empty.then_some(ring)
 }
@@ -102,7 +130,7 @@ fn submit(mut ring: IoUring, writes: &mut [Write<'_>]) -> Option<IoUring> {
 #[cfg(test)]
 mod tests {
     use std::io::{Read, Write as _};
-    use std::net::TcpListener;
+    use std::net::{Shutdown, TcpListener};
     use std::os::fd::AsFd;
     use std::os::unix::net::UnixStream;
     use std::task::Waker;
@@ -122,15 +150,47 @@ mod tests {
         bytes
     }
 
-    #[tokio::test]
-    async fn held_bytes_arrive_once_despite_a_full_socket_and_a_second_cork() {
+    async fn enough_for_the_ring() -> (TcpListener, Vec<Tcp>) {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let address = listener.local_addr().unwrap();
         let tokio = Tokio::try_current().unwrap();
         let mut streams = Vec::new();
-        for _ in 0..MIN_WRITES {
+        for _ in 0..=MIN_WRITES {
             streams.push(Tcp::new(tokio.dial(address).await.unwrap()));
         }
+        (listener, streams)
+    }
+
+    #[tokio::test]
+    async fn no_byte_of_a_withdrawn_request_reaches_a_peer_that_still_reads() {
+        for closes in [true, false] {
+            let (listener, mut streams) = enough_for_the_ring().await;
+            let peers = Vec::from_iter(streams.iter().map(|_| listener.accept().unwrap().0));
+            let mut corks = Vec::new();
+            for tcp in &mut streams {
+                tcp.check_before_sending();
+                corks.push(tcp.cork(Waker::noop().clone()));
+                tcp.write_all(b"pay").await.unwrap();
+            }
+            match closes {
+                true => peers[0].shutdown(Shutdown::Write).unwrap(),
+                false => assert!(streams[0].try_withdraw()),
+            }
+
+            Ring::default().send(&corks);
+            drop(corks);
+
+            for (at, (tcp, peer)) in streams.into_iter().zip(peers).enumerate() {
+                assert_eq!(tcp.try_withdraw(), at == 0);
+                drop(tcp);
+                assert_eq!(read_all(peer), if at == 0 { &b""[..] } else { b"pay" });
+            }
+        }
+    }
+
+    #[tokio::test]
+    async fn held_bytes_arrive_once_despite_a_full_socket_and_a_second_cork() {
+        let (listener, mut streams) = enough_for_the_ring().await;
         while let Some(written) = unconstrained(streams[0].write(&[0; 8192])).now_or_never() {
             written.unwrap();
         }
@@ -166,8 +226,13 @@ mod tests {
         let large: Vec<u8> = (0..=250).cycle().take(16 << 20).collect();
         let mut unsent = [b"closed", &b"full"[..], &large, b"roomy"].map(<[u8]>::to_vec);
         let sockets = [&closed.0, &full.0, &tight.0, &roomy.0].map(AsFd::as_fd);
-        let writes = sockets.into_iter().zip(&mut unsent);
-        let writes = writes.map(|(socket, unsent)| Write { socket, unsent });
+        let mut outflows = [Outflow::Taken; 4];
+        let writes = sockets.into_iter().zip(&mut unsent).zip(&mut outflows);
+        let writes = writes.map(|((socket, unsent), outflow)| Write {
+            socket,
+            unsent,
+            outflow,
+        });
 
         assert!(submit(ring, &mut writes.collect::<Vec<_>>()).is_some());
 

@@ -8,7 +8,7 @@ use futures_util::FutureExt;
 use futures_util::future::{join, join_all, try_join_all};
 use http::Request;
 use reqflow_core::{ErrorKind, Exchange, Transport};
-use reqflow_tests::{Certificate, Gate, Reply, Server};
+use reqflow_tests::{Certificate, Fault, Gate, Reply, Server, ServerBuilder};
 use tokio::task::unconstrained;
 
 use crate::rig::{Rig, capped, config, http2_server, until};
@@ -81,24 +81,37 @@ fn has_io_uring() -> bool {
     }
 }
 
+/// Each connection has had two replies, so the pool trusts it with a POST.
+async fn echo_with_idle_connections(kind: ServerBuilder, count: usize) -> (Server, Rig) {
+    let gate = Gate::new();
+    let held = gate.clone();
+    let server = kind.start(move |request| Reply::ok(request.body.clone()).after(&held));
+    let rig = Rig::new(&config());
+    let warm = || rig.get_all(vec![server.url("/warm"); count]);
+    join(warm(), async {
+        until("each has a connection", || server.in_flight() == count).await;
+        gate.open();
+    })
+    .await;
+    warm().await;
+    (server, rig)
+}
+
+fn plain_and_tls() -> [ServerBuilder; 2] {
+    [Server::builder(), Server::builder().tls(Certificate::Good)]
+}
+
 #[tokio::test]
 async fn a_burst_arrives_whole_and_once_and_goes_through_io_uring_if_it_can() {
-    const REQUESTS: usize = 150;
-    for kind in [Server::builder(), Server::builder().tls(Certificate::Good)] {
-        let gate = Gate::new();
-        let held = gate.clone();
-        let server = kind.start(move |request| Reply::ok(request.body.clone()).after(&held));
-        let rig = Rig::new(&config());
-        join(rig.get_all(vec![server.url("/warm"); REQUESTS]), async {
-            until("each has a connection", || server.in_flight() == REQUESTS).await;
-            gate.open();
-        })
-        .await;
+    const REQUESTS: usize = 1 + 9 * 16;
+    for kind in plain_and_tls() {
+        let (server, rig) = echo_with_idle_connections(kind, REQUESTS).await;
         let writes = rig.runtime.writes();
         let echo = async |at: usize| {
             let body = Bytes::from(format!("{at} ").repeat(at));
-            let request = Request::put(server.url("/")).body(body.clone()).unwrap();
-            assert_eq!(*rig.send(request).await.unwrap().body(), body);
+            let request = [Request::put, Request::post][at % 2](server.url("/"));
+            let reply = rig.send(request.body(body.clone()).unwrap()).await;
+            assert_eq!(*reply.unwrap().body(), body);
         };
 
         // Or tokio would make this one task yield in the middle of the burst.
@@ -113,6 +126,30 @@ async fn a_burst_arrives_whole_and_once_and_goes_through_io_uring_if_it_can() {
             );
         } else {
             assert!(writes >= REQUESTS);
+        }
+    }
+}
+
+#[tokio::test]
+async fn posts_whose_connections_close_while_they_wait_for_a_burst_are_proven_unsent() {
+    for (count, fault) in [(2, Fault::Close), (20, Fault::HangUp), (20, Fault::Reset)] {
+        for kind in plain_and_tls() {
+            let (server, rig) = echo_with_idle_connections(kind, 1 + count).await;
+            let mut first = pin!(rig.get(server.url("/alone")));
+            assert!(first.as_mut().now_or_never().is_none());
+            let posts = join_all((0..count).map(|_| rig.post(server.url("/pay"))));
+            let mut posts = pin!(unconstrained(posts));
+            assert!(posts.as_mut().now_or_never().is_none());
+
+            // This blocks the runtime's only thread, so the burst cannot leave before it.
+            server.break_connections(fault);
+
+            let sent = Exchange::new(Arc::new(rig.runtime.clone()), false);
+            sent.writing();
+            for result in posts.await {
+                assert!(!result.unwrap_err().may_have_run(&sent), "{fault:?}");
+            }
+            assert_eq!(server.hits("/pay"), 0);
         }
     }
 }
