@@ -21,7 +21,7 @@ use super::{Cork, Outflow, Shared};
 /// Fewer writes than this are cheaper one by one.
 const MIN_WRITES: usize = 8;
 
-/// More are no faster, and the last of them would leave too long after its check.
+/// More gain little, and the last of them would leave too long after its check.
 const MAX_WRITES: usize = 16;
 
 /// Opened by the first burst that is large enough, and `None` for good after a failed call.

@@ -11,7 +11,7 @@ use reqflow_core::{ErrorKind, Exchange, Transport};
 use reqflow_tests::{Certificate, Fault, Gate, Reply, Server, ServerBuilder};
 use tokio::task::unconstrained;
 
-use crate::rig::{Rig, capped, config, http2_server, until};
+use crate::rig::{Rig, capped, config, http2_server, plain_and_tls, until};
 
 #[tokio::test]
 async fn the_stated_length_is_the_true_one() {
@@ -97,12 +97,9 @@ async fn echo_with_idle_connections(kind: ServerBuilder, count: usize) -> (Serve
     (server, rig)
 }
 
-fn plain_and_tls() -> [ServerBuilder; 2] {
-    [Server::builder(), Server::builder().tls(Certificate::Good)]
-}
-
 #[tokio::test]
 async fn a_burst_arrives_whole_and_once_and_goes_through_io_uring_if_it_can() {
+    // The first leaves alone. A ring takes 16 at a time, and would leave a few more to their corks.
     const REQUESTS: usize = 1 + 9 * 16;
     for kind in plain_and_tls() {
         let (server, rig) = echo_with_idle_connections(kind, REQUESTS).await;

@@ -11,11 +11,10 @@ use http::Request;
 use reqflow_core::{Exchange, Transport};
 use reqflow_tests::{Certificate, Fault, Gate, Reply, Server, ServerBuilder};
 
-use crate::rig::{Rig, capped, config, http2_server, until};
+use crate::rig::{Rig, capped, config, http2_server, plain_and_tls, until};
 
 fn each_kind() -> impl Iterator<Item = ServerBuilder> {
-    let tls = Server::builder().tls(Certificate::Good);
-    [Server::builder(), tls, http2_server()].into_iter()
+    plain_and_tls().into_iter().chain([http2_server()])
 }
 
 fn url_at(server: &Server, index: usize) -> String {

@@ -45,6 +45,10 @@ pub(crate) fn capped(max_sockets: usize) -> TransportConfig {
     config
 }
 
+pub(crate) fn plain_and_tls() -> [ServerBuilder; 2] {
+    [Server::builder(), Server::builder().tls(Certificate::Good)]
+}
+
 pub(crate) fn http2_server() -> ServerBuilder {
     Server::builder().tls(Certificate::Good).http2()
 }
